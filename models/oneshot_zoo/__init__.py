@@ -1,0 +1,1 @@
+"""The built-in models, features and priors, reached through entry points like any other plugin."""

@@ -1,0 +1,154 @@
+"""Fleuret and Blanchard, Pattern Recognition from One Example by Chopping (2005)."""
+
+import functools
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from oneshot_jax import limits, trees
+from oneshot_jax.cache import Checkpoint
+from oneshot_jax.calibration import sigmoid
+from oneshot_jax.inference.summary import Budget, Summary
+from oneshot_jax.model import Known, Model, Plots
+from oneshot_jax.parallel import in_batches, job_map, kernel, resident
+from oneshot_jax.plugin import setting
+from oneshot_jax.progress import track
+from oneshot_jax.signals import as_vectors
+from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer, dense
+from oneshot_zoo.chopping.splits import draw_splits
+from oneshot_zoo.priors.coin_flips import ChoppingPrior
+
+_SMART_SAMPLE = 40  # Pictures of each class on which its error is measured.
+
+
+@kernel
+def _respond(weights: Array, bias: Array, signals: Any) -> Float[Array, "pictures splits"]:
+    return jax.lax.dot_general(dense(signals), weights, (((1,), (1,)), ((), ()))) + bias
+
+
+def responses(predictors: Predictors, signals: Any) -> Float[np.ndarray, "pictures splits"]:
+    return in_batches(functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512)
+
+
+@kernel
+def _evidence(gaussians: Gaussians, responses: Float[Array, "pictures splits"]) -> Array:
+    return gaussians.logits(responses)
+
+
+@kernel
+def log_bayes_factors(
+    gaussians: Gaussians, prior_logit: float, evidence: Float[Array, " splits"], queries: Float[Array, "queries splits"]
+) -> Float[Array, " queries"]:
+    """Equation 2, in logits because the alphas saturate, and for any prior on the labels."""
+    logits = gaussians.logits(queries)
+    both, first, second = (x + prior_logit for x in (evidence + logits, evidence, logits))
+    # The softplus of `both` less those of `first` and `second`, with their three logarithms made one.
+    linear = jnp.maximum(both, 0) - (jnp.maximum(first, 0) + jnp.maximum(second, 0))
+    rest = (1 + jnp.exp(-abs(both))) / ((1 + jnp.exp(-abs(first))) * (1 + jnp.exp(-abs(second))))
+    return (linear + jnp.log(rest) + jax.nn.softplus(prior_logit)).sum(-1)
+
+
+class Chopping(Model):
+    """Many random two-way splits of the known classes; pictures of one thing fall on the same sides."""
+
+    knowledge_type: ClassVar[Any] = Predictors
+    posterior_type: ClassVar[Any] = np.ndarray
+
+    splits: int = setting(1024, "M. Fewer if the known classes have fewer distinct splits.", ge=1, le=10**6)
+    classes_per_split: int | None = setting(None, "Known classes drawn for each split. All, if unset.", ge=2)
+    smart: int = setting(0, "Train each split again without this many of its hardest classes.", ge=0)
+    learner: Learner = setting({"kind": "ridge"}, "")
+    prior: ChoppingPrior = setting({"kind": "coin-flips"}, "")
+    batch: int = setting(8, "Splits trained at a time on each device. Never changes the model.", ge=1)
+
+    def labels(self, classes: int, seed: int) -> np.ndarray:
+        return draw_splits(classes, self.classes_per_split or classes, self.splits, seed)
+
+    def fit(self, known: Known) -> Predictors:
+        width = as_vectors(trees.take(known.signals, slice(1))).shape[1]
+        limits.MEMORY.check(8 * self.splits * width, "The split predictors", "Lower model.splits.")
+        labels = self.labels(len(known.rows), known.seed)
+        settings = self.replace(batch=1).fingerprint()
+        checkpoint = Checkpoint(trees.digest(settings, str(known.seed), known.signals, known.classes))
+        # Every process must train the same splits, whatever its own cache holds.
+        resumed = checkpoint.resume(Predictors) if jax.process_count() == 1 else None
+        done = [start] if (start := resumed or known.previous) else []
+        todo, size = np.arange(sum(map(trees.length, done)), len(labels)), self.batch * jax.device_count()
+        trainer, batches = self.learner.trainer(known), [todo[n : n + size] for n in range(0, len(todo), size)]
+
+        def train(numbers: np.ndarray) -> Predictors:
+            full = trees.padded(numbers, size)
+            return trees.take(self._train(trainer, known, labels[full], full), slice(len(numbers)))
+
+        for predictors in track(job_map(train, batches), "Training splits", len(batches)):
+            done.append(predictors)
+            if checkpoint.is_due():
+                checkpoint.save(trees.concatenate(done))
+        checkpoint.clear()
+        return trees.concatenate(done)
+
+    def _train(self, trainer: Trainer, known: Known, labels: np.ndarray, numbers: np.ndarray) -> Predictors:
+        predictors = trainer(labels, numbers)
+        if not self.smart:
+            return predictors
+        # Section 4.2. A perceptron fits its own training pictures, so errors are measured on a fresh draw.
+        sample = np.concatenate([rows[:: -(-len(rows) // _SMART_SAMPLE)] for rows in known.rows])
+        classes, easier = known.classes[sample], labels.copy()
+        for split, response in zip(easier, responses(predictors, trees.take(known.signals, sample)).T, strict=True):
+            error = np.bincount(classes, response * split[classes] <= 0) / np.bincount(classes)
+            hardest = [number for number in np.argsort(-error, kind="stable") if split[number]]
+            for number in hardest[: min(self.smart, len(hardest) // 2)]:
+                if (split == split[number]).sum() > 1:
+                    split[number] = 0
+        return trainer(easier, numbers)
+
+    def encode(self, knowledge: Predictors, signals: Any) -> Float[np.ndarray, "pictures splits"]:
+        return responses(knowledge, signals)
+
+    def learn(self, knowledge: Predictors, examples: np.ndarray, seed: int) -> Float[np.ndarray, " splits"]:
+        """The examples' evidence on each split's label, as a log likelihood ratio."""
+        return in_batches(functools.partial(_evidence, knowledge.gaussians), examples, 8).sum(0)
+
+    def _prior_logit(self) -> float:
+        return float(np.log(self.prior.probability_of_label() / (1 - self.prior.probability_of_label())))
+
+    def score(self, knowledge: Predictors, posterior: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        score = functools.partial(log_bayes_factors, knowledge.gaussians, self._prior_logit(), posterior)
+        return in_batches(score, queries, 256)
+
+    def prior_same(self) -> float:
+        return self.prior.probability_of_same()
+
+    def evidence_terms(self, knowledge: Predictors) -> int:
+        return trees.length(knowledge)
+
+    def extends(self, earlier: Model) -> bool:
+        return (
+            isinstance(earlier, Chopping)
+            and earlier.splits < self.splits
+            and earlier.replace(splits=self.splits, batch=self.batch) == self
+        )
+
+    def declare(self, knowledge: Predictors, examples: np.ndarray, query: np.ndarray | None = None) -> None:
+        from oneshot_zoo.chopping import graph
+
+        graph.program(self.prior, knowledge.gaussians, examples, query)
+
+    def draw(self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
+        uniform = np.random.default_rng(seed).random((count, len(posterior)))
+        return {"label": (uniform < sigmoid(posterior + self._prior_logit())).astype(float)}
+
+    def reference(self, knowledge: Predictors, examples: np.ndarray, budget: Budget) -> Summary:
+        from oneshot_zoo.chopping import graph
+
+        return graph.summarise(self.prior, knowledge.gaussians, examples, budget.seed)
+
+    def evaluation_plots(self, exhibit: Any) -> Plots:
+        from oneshot_zoo.chopping import plots
+
+        splits = range(min(2, trees.length(exhibit.scorer.knowledge)))
+        caption = "Responses of split {} to known pictures of each label, with the fitted Gaussians"
+        return {caption.format(n + 1): functools.partial(plots.split_responses, exhibit=exhibit, split=n) for n in splits}

@@ -1,0 +1,131 @@
+"""Allocations of regions to parts (section 2.1.2): all of them, or a beam of the best.
+
+Parts keep their left-to-right order, so a hypothesis is a combination of regions. All likelihoods are
+ratios to that of the same picture as background.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from oneshot_jax import limits
+from oneshot_jax.plugin import Settings, setting
+from oneshot_zoo.constellation.parameters import Densities
+from oneshot_zoo.constellation.scenes import Scene
+
+
+class Search(Settings):
+    """How sums over hypotheses are made."""
+
+    exact_up_to: int = setting(10_000, "Sum exactly when a picture has at most this many hypotheses.", ge=0)
+    beam: int = setting(256, "Otherwise, keep this many as parts are added one by one.", ge=1, le=10**5)
+
+    def is_exact(self, regions: int, parts: int) -> bool:
+        return math.comb(regions, parts) <= self.exact_up_to
+
+
+class Hypotheses(NamedTuple):
+    """A beam has a leading axis of components, each with its own hypotheses."""
+
+    regions: Int[Array, "... hypotheses parts"]
+    shape: Float[Array, "... hypotheses shape"]
+    log_base: Float[Array, "... hypotheses"]
+    """The hypothesis's prior over the background's shape density. Minus infinity if it is not valid."""
+
+
+@functools.cache
+def _combinations(regions: int, parts: int) -> Int[np.ndarray, "hypotheses parts"]:
+    return np.array(list(itertools.combinations(range(regions), parts)), np.int32)
+
+
+def combinations(regions: int, parts: int) -> Int[np.ndarray, "hypotheses parts"]:
+    subject, remedy = f"An exact sum over {parts} parts of {regions} regions", "Use VBEM, or fewer of either."
+    limits.HYPOTHESES.check(math.comb(regions, parts), subject, remedy)
+    return _combinations(regions, parts)
+
+
+def log_count(scene: Scene, parts: int) -> Array:
+    """log |H|."""
+    factors = jnp.maximum(scene.present.sum() - jnp.arange(parts), 1) / jnp.arange(1, parts + 1)
+    return jnp.log(factors).sum().astype(scene.radius.dtype)
+
+
+def relative_positions(positions: Any, scale: Any) -> Any:
+    """The shape of parts at these positions: invariant to translation, and to scale through the landmark's."""
+    relative = (positions[..., 1:, :] - positions[..., :1, :]) / scale[..., None, None]
+    return relative.reshape(*scale.shape, 2 * relative.shape[-2])
+
+
+def describe(scene: Scene, regions: Int[Array, "... parts"]) -> Hypotheses:
+    parts, scale = regions.shape[-1], scene.radius[regions[..., 0]]
+    valid = scene.present[regions[..., -1]] & (jnp.diff(regions) > 0).all(-1)
+    # Uniform over a picture of area 1, a position in units of the scale has density scale squared.
+    log_base = -log_count(scene, parts) - 2 * (parts - 1) * jnp.log(scale)
+    return Hypotheses(regions, relative_positions(scene.position[regions], scale), jnp.where(valid, log_base, -jnp.inf))
+
+
+def every_hypothesis(scene: Scene, parts: int) -> Hypotheses:
+    return describe(scene, jnp.asarray(combinations(len(scene.radius), parts)))
+
+
+def listed(scene: Scene, parts: int, search: Search) -> Hypotheses | None:
+    """Every hypothesis, if the search is exact. They do not depend on the parameters, so loops reuse them."""
+    return every_hypothesis(scene, parts) if search.is_exact(len(scene.radius), parts) else None
+
+
+def random_regions(scene: Scene, parts: int, key: PRNGKeyArray) -> Int[Array, " parts"]:
+    lots = jax.random.uniform(key, scene.present.shape, jnp.float32) + scene.present
+    return jnp.sort(jax.lax.top_k(lots, parts)[1])
+
+
+def _prospects(appearance: Float[Array, "parts regions"]) -> Float[Array, "parts regions"]:
+    """The best appearance that the later parts can add, if a part takes a region."""
+    rows, later = [jnp.zeros_like(appearance[0])], jnp.triu(jnp.ones((appearance.shape[1],) * 2, bool), 1)
+    for row in appearance[:0:-1]:
+        rows.append(jnp.where(later, row + rows[-1], -jnp.inf).max(1))
+    return jnp.stack(rows[::-1])
+
+
+def _beam(densities: Densities, appearance: Float[Array, "parts regions"], scene: Scene, width: int) -> Array:
+    """One component's best hypotheses. The whitener's rows give each part's position given the earlier ones."""
+    (parts, count), shape, prospects = appearance.shape, densities.shape, _prospects(appearance)
+    every = jnp.arange(count, dtype=jnp.int32)
+    chosen, offsets = every[:, None], jnp.zeros((count, 0), appearance.dtype)
+    gained, distance = appearance[0] - 2 * (parts - 1) * jnp.log(scene.radius), jnp.zeros_like(scene.radius)
+    for part in range(1, parts):
+        i, landmark = 2 * part - 2, chosen[:, 0]
+        origin, shrink = scene.position[landmark], 1 / scene.radius[landmark][:, None]
+        x, y = ((scene.position[:, a] - origin[:, a, None]) * shrink - shape.centre[i + a] for a in (0, 1))
+        expected = (offsets[:, None, :] * shape.whitener[i : i + 2, :i]).sum(-1)
+        first = expected[:, :1] + shape.whitener[i, i] * x
+        second = expected[:, 1:] + shape.whitener[i + 1, i] * x + shape.whitener[i + 1, i + 1] * y
+        distances = distance[:, None] + first**2 + second**2
+        promise = gained[:, None] + appearance[part] + prospects[part] + shape.at_distance(distances)
+        promise = jnp.where(every > chosen[:, -1:], promise, -jnp.inf).astype(jnp.float32)
+        parent, region = jnp.divmod(jax.lax.top_k(promise.ravel(), min(width, promise.size))[1], count)
+        gained = jnp.where(region > chosen[parent, -1], gained[parent] + appearance[part, region], -jnp.inf)
+        chosen, distance = jnp.hstack([chosen[parent], region[:, None]]), distances[parent, region]
+        offsets = jnp.hstack([offsets[parent], x[parent, region, None], y[parent, region, None]])
+    return chosen
+
+
+def weigh(
+    densities: Densities, scene: Scene, hypotheses: Hypotheses | None, search: Search
+) -> tuple[Hypotheses, Float[Array, "components hypotheses"]]:
+    """The logs of the terms of equation 9, for these hypotheses or, given none, for a beam's."""
+    appearance = densities.appearance.log_prob(scene.appearance) - scene.log_background
+    appearance = jnp.where(scene.present, appearance, -jnp.inf)
+    if hypotheses is None:
+        hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance))
+    regions = jnp.broadcast_to(hypotheses.regions, (len(appearance), *hypotheses.regions.shape[-2:]))
+    looks = sum(
+        jnp.take_along_axis(appearance[:, part], regions[..., part], 1, mode="promise_in_bounds")
+        for part in range(regions.shape[-1])
+    )
+    return hypotheses, densities.log_weight[:, None] + densities.shape.log_prob(hypotheses.shape) + looks + hypotheses.log_base

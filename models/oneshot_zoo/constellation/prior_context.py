@@ -1,0 +1,57 @@
+"""Measuring, on the known and background pictures, what priors are built from."""
+
+from typing import Any
+
+import numpy as np
+
+from oneshot_jax import trees
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.inference.summary import Budget
+from oneshot_jax.model import Known
+from oneshot_jax.parallel import job_map
+from oneshot_jax.progress import track
+from oneshot_zoo.constellation.hypotheses import Search, relative_positions
+from oneshot_zoo.constellation.maximum_likelihood import MaximumLikelihood
+from oneshot_zoo.constellation.parameters import Hyperparameters
+from oneshot_zoo.constellation.prior import Moments, PriorContext, checked
+from oneshot_zoo.constellation.problem import Problem
+from oneshot_zoo.constellation.scenes import Scene
+from oneshot_zoo.priors.conjugate import Vague
+
+_HYPOTHESES = 20_000
+
+
+def _random_shapes(scenes: Scene, parts: int, rng: np.random.Generator) -> Moments:
+    (usable,) = np.nonzero(scenes.present.sum(1) >= parts)
+    if not len(usable):
+        raise OneshotError(f"No background picture has {parts} regions. Lower model.parts, or raise features.regions.")
+    picture = rng.choice(usable, (_HYPOTHESES, 1))
+    present = scenes.present[picture[:, 0]]
+    regions = np.sort(np.argsort(-rng.random(present.shape) - present)[:, :parts])
+    shapes = relative_positions(scenes.position[picture, regions], scenes.radius[picture, regions][:, 0]).astype(float)
+    centred = shapes - shapes.mean(0)
+    return Moments(shapes.mean(0), centred.T @ centred / len(shapes) + 1e-6 * np.eye(shapes.shape[1]))
+
+
+def prior_context(known: Known, scenes_of: Any, parts: int, search: Search) -> PriorContext:
+    rng = np.random.default_rng([known.seed, 6])
+    background = scenes_of(trees.take(known.background, rng.permutation(trees.length(known.background))[:512]))
+    dimensions = background.appearance.shape[-1]
+
+    def category_models(categories: int, pictures: int) -> Hyperparameters:
+        start, method = checked(Vague(), context, 1, parts), MaximumLikelihood(restarts=4, max_iterations=30)
+
+        def fit(rows: np.ndarray) -> Hyperparameters:
+            scenes = scenes_of(trees.take(known.signals, rows))
+            return method.infer(Problem.of(start, scenes), None, search, Budget(known.seed, np.inf)).modes.each
+
+        usable = (rows[known.signals.present[rows].sum(1) >= parts] for rows in known.rows)
+        chosen = [rng.permutation(rows)[:pictures] for rows in usable if len(rows) > 1]
+        chosen = [chosen[number] for number in rng.permutation(len(chosen))[:categories]]
+        if len(chosen) < 2:
+            raise OneshotError(f"A learned prior needs two known categories with {parts} regions in two pictures.")
+        return trees.concatenate(list(track(job_map(fit, chosen), "Fitting known categories", len(chosen))))
+
+    appearance = Moments(np.zeros(dimensions), np.eye(dimensions))
+    context = PriorContext(_random_shapes(background, parts, rng), appearance, category_models)
+    return context

@@ -1,0 +1,85 @@
+"""Pictures as the constellation sees them: regions from left to right, described against the background."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from oneshot_jax.distributions.dirichlet import Dirichlet
+from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.inference.mixture import Mixture, fit_mixture
+from oneshot_jax.parallel import float64, kernel
+from oneshot_jax.signals import Regions
+
+_MOST_REGIONS = 30_000
+
+
+class Scene(NamedTuple):
+    """Absent regions come last."""
+
+    position: Float[Array, "... regions 2"]
+    radius: Float[Array, "... regions"]
+    appearance: Float[Array, "... regions appearance"]
+    log_background: Float[Array, "... regions"]
+    """The density of each appearance under the background."""
+    present: Bool[Array, "... regions"]
+
+
+class Background(NamedTuple):
+    """Principal components of background regions (section 3.1), and their density in that basis."""
+
+    centre: Float[np.ndarray, " descriptor"]
+    basis: Float[np.ndarray, "descriptor appearance"]
+    """Scaled so that background appearances have mean 0 and covariance I."""
+    density: Mixture
+
+
+@float64
+def fit_background(regions: Regions, dimensions: int, components: int, seed: int) -> Background:
+    rng, descriptors = np.random.default_rng(seed), regions.descriptor[regions.present]
+    if dimensions > descriptors.shape[1] or len(descriptors) <= 2 * dimensions:
+        raise OneshotError(
+            f"model.dimensions is {dimensions}, and the background has only {len(descriptors)} regions with "
+            f"{descriptors.shape[1]} numbers each. Lower it, or give more pictures with detail in them."
+        )
+    descriptors = descriptors[rng.permutation(len(descriptors))[:_MOST_REGIONS]].astype(float)
+    centre = descriptors.mean(0)
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(descriptors.T)))
+    variances = np.maximum(variances[::-1][:dimensions], 1e-9 * variances[-1] + 1e-30)
+    basis = directions[:, ::-1][:, :dimensions] / np.sqrt(variances)
+    basis *= np.sign(basis[np.abs(basis).argmax(0), np.arange(dimensions)])  # LAPACK's signs are arbitrary.
+    points = (descriptors - centre) @ basis
+    vague = NormalWishart.around(np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0)
+    prior = Mixture(Dirichlet(np.ones(components)), vague)
+    nearest = (points[:components] @ points.T).argmax(0) == np.arange(components)[:, None]
+    start = kernel(lambda: prior.update(Statistics.of(points, nearest.astype(float))))()
+    return Background(centre, basis, fit_mixture(prior, start, points, tolerance=1e-2, max_iterations=60).posterior)
+
+
+@float64
+@kernel
+def as_scenes(background: Background, regions: Regions) -> Scene:
+    def one(regions: Any) -> Scene:
+        x, y = regions.position.T
+        order = jnp.lexsort((y, x, ~regions.present))
+        appearance = (regions.descriptor - background.centre) @ background.basis
+        radius = jnp.where(regions.present, regions.radius, 1)
+        scene = Scene(regions.position, radius, appearance, background.density.log_predictive(appearance), regions.present)
+        return jax.tree.map(lambda leaf: leaf[order], in_precision(scene, jnp.float32))
+
+    return jax.vmap(one)(regions)
+
+
+def mirrored(regions: Regions) -> Regions:
+    if regions.mirrored_descriptor is None:
+        raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
+    x, y = np.moveaxis(regions.position, -1, 0)
+    position = np.stack([regions.extent[:, :1] - x, y], -1)
+    return regions._replace(position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole)
+
+
+def in_precision(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree)

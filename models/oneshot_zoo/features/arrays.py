@@ -1,0 +1,90 @@
+"""Features that the user has already computed, for any kind of signal."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.extraction import read_all
+from oneshot_jax.model import Features
+from oneshot_jax.plugin import setting
+from oneshot_jax.signals import Bits, Regions
+
+
+def _mean_of_some(features: Features, known: Dataset) -> np.ndarray:
+    """In float64. Taking it away before rounding to float32 means that a large offset costs no precision."""
+    sample = known.pictures[:: len(known.pictures) // 1000 + 1]
+    arrays = read_all(features.prepare, sample)
+    for picture, array in zip(sample, arrays, strict=True):
+        if array.shape != arrays[0].shape:
+            raise OneshotError(f"{picture.name} has shape {array.shape}, but {sample[0].name} has {arrays[0].shape}.")
+    return np.mean(arrays, 0)
+
+
+def _check_width(arrays: np.ndarray, state: np.ndarray) -> None:
+    if arrays.shape[-1] != state.shape[-1]:
+        raise OneshotError(f"The model was fitted on arrays of {state.shape[-1]} numbers, not {arrays.shape[-1]}.")
+
+
+class Vectors(Features):
+    """One vector a signal: rows of an array, .npy files, or an .npz of 'features' and 'labels'."""
+
+    state_type: ClassVar[Any] = np.ndarray
+    signal_type: ClassVar[Any] = np.ndarray | Bits
+    is_embedding: ClassVar[bool] = True
+    array_rank: ClassVar[int | None] = 1
+
+    binary: bool = setting(False, "Keep only whether each number is above its mean, as CMIM needs.")
+
+    def fit(self, known: Dataset, seed: int) -> np.ndarray:
+        return _mean_of_some(self, known)
+
+    def prepare(self, picture: Picture) -> np.ndarray:
+        array = picture.array()
+        if array.size != max(array.shape, default=1):
+            raise OneshotError(f"{picture.name}: holds an array of shape {array.shape}, not one vector.")
+        return array.astype(float).ravel()
+
+    def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Any]:
+        def extract(vectors: np.ndarray) -> Any:
+            _check_width(vectors, state)
+            return Bits.pack(vectors > state) if self.binary else (vectors - state).astype(np.float32)
+
+        return extract
+
+
+class RegionArrays(Features):
+    """One array a picture, with a row for each region: x, y, radius, then its descriptor.
+
+    Lengths are in units of the square root of the picture's area.
+    """
+
+    state_type: ClassVar[Any] = np.ndarray
+    signal_type: ClassVar[Any] = Regions
+    array_rank: ClassVar[int | None] = 2
+
+    regions: int = setting(20, "The most regions that a picture may have.", ge=1)
+
+    def fit(self, known: Dataset, seed: int) -> np.ndarray:
+        mean = _mean_of_some(self, known)[0]
+        return np.concatenate([np.zeros(3), mean[3:]])
+
+    def prepare(self, picture: Picture) -> np.ndarray:
+        array = picture.array().astype(float)
+        if array.ndim != 2 or array.shape[1] < 4 or (array[:, 2] <= 0).any():
+            raise OneshotError(f"{picture.name}: each row must be x, y, a positive radius, and a descriptor.")
+        if len(array) > self.regions:
+            raise OneshotError(f"{picture.name}: has {len(array)} regions, and features.regions is {self.regions}.")
+        return np.pad(array, ((0, self.regions - len(array)), (0, 0)))
+
+    def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Regions]:
+        def extract(arrays: np.ndarray) -> Regions:
+            _check_width(arrays, state)
+            present = arrays[..., 2] > 0
+            rows = np.where(present[..., None], arrays - state, 0).astype(np.float32)
+            return Regions(rows[..., :2], rows[..., 2], rows[..., 3:], present, np.ones((len(rows), 2), np.float32))
+
+        return extract

@@ -1,0 +1,103 @@
+"""Embeddings from a small network trained on the known classes alone."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from PIL import Image
+
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.pictures import Picture, square
+from oneshot_jax.extraction import read_all
+from oneshot_jax.model import Features
+from oneshot_jax.parallel import kernel, resident
+from oneshot_jax.plugin import setting
+from oneshot_zoo.features.convnet_network import SHRINKAGE, Moments, Network
+from oneshot_zoo.features.warps import Warps, warp
+
+_INK_SPREADS = 2.2
+
+
+def as_named(tree: Any) -> dict[str, np.ndarray]:
+    return {str(number): np.asarray(leaf) for number, leaf in enumerate(jax.tree.leaves(tree))}
+
+
+def from_named(template: Any, named: dict[str, np.ndarray]) -> Any:
+    return jax.tree.unflatten(jax.tree.structure(template), [named[str(n)] for n in range(len(named))])
+
+
+def views(pixels: Any, symmetry: Any, keys: PRNGKeyArray, warps: Warps, strength: Any) -> Array:
+    def view(picture: Array, symmetry: Array, key: PRNGKeyArray) -> Array:
+        return warp(picture / 127.5 - 1, symmetry, key, warps, strength)
+
+    return jax.vmap(view)(pixels, symmetry, keys)
+
+
+def _around_ink(image: Image.Image) -> Image.Image:
+    """A square on the ink's centre of mass, sized by its spread."""
+    ink = 255 - np.asarray(image.convert("L"))
+    if not ink.any():
+        return image
+    centre, variance = [], 0.0
+    for profile in (ink.sum(0), ink.sum(1)):
+        position = np.arange(len(profile)) + 0.5
+        centre.append(np.average(position, weights=profile))
+        variance += np.average((position - centre[-1]) ** 2, weights=profile)
+    half = max(_INK_SPREADS * variance**0.5, min(image.size) / 4)
+    canvas = Image.new(image.mode, (round(2 * half),) * 2, "white")
+    canvas.paste(image, (round(half - centre[0]), round(half - centre[1])))
+    return canvas
+
+
+class Convnet(Features):
+    """A five-layer network, trained with optax on the known classes and averaged over warped views."""
+
+    state_type: ClassVar[Any] = dict[str, np.ndarray]
+    batch: ClassVar[int] = 64
+    trained: ClassVar[bool] = True
+    is_embedding: ClassVar[bool] = True
+
+    size: int = setting(32, "Side to which pictures are squeezed.", ge=16, le=128, multiple_of=SHRINKAGE)
+    colour: bool = setting(False, "Look at colour as well as brightness.")
+    centre_ink: bool = setting(False, "For dark drawings on white: centre and scale each by its ink.")
+    width: int = setting(32, "Channels in the first layer. Later ones have up to four times as many.", ge=2)
+    steps: int = setting(3000, "Training steps, of 128 pictures each.", ge=2)
+    warps: Warps = setting({}, "")
+    symmetries_are_new_classes: bool = setting(False, "Train on turned and mirrored copies as other classes.")
+    views: int = setting(8, "Views averaged for each picture: itself, then mild warps.", ge=1)
+
+    def network(self, key: PRNGKeyArray) -> Network:
+        return Network(self.size, 3 if self.colour else 1, self.width, key)
+
+    def prepare(self, picture: Picture) -> np.ndarray:
+        image = _around_ink(picture.image()) if self.centre_ink else picture.image()
+        return np.atleast_3d(square(image, self.size, "RGB" if self.colour else "L"))
+
+    def fit(self, known: Dataset, seed: int) -> dict[str, np.ndarray]:
+        from oneshot_zoo.features.convnet_training import train
+
+        pixels = np.stack(read_all(self.prepare, known.pictures))
+        from oneshot_jax.data.dataset import group_numbers
+        return as_named(train(self, pixels, known.class_numbers, group_numbers(known.classes), seed))
+
+    def extractor(self, state: dict[str, np.ndarray]) -> Callable[[np.ndarray], Array]:
+        network = jax.eval_shape(lambda: self.network(jax.random.key(0)))
+        trained = resident(from_named((network, [(0, 0)] * (len(network.layers) + 1)), state))
+        return lambda pixels: _mean_embedding(*trained, pixels, settings=self)
+
+
+@kernel
+def _mean_embedding(
+    network: Network, moments: Moments, pixels: UInt8[Array, "pictures side side channels"], *, settings: Convnet
+) -> Float[Array, "pictures embedding"]:
+    def embed(view: Array) -> Array:
+        # Every picture gets the same warps, so its embedding does not depend on its batch.
+        keys = jnp.broadcast_to(jax.random.key(view), len(pixels))
+        strength = jnp.where(view == 0, 0, 0.5)
+        return network(views(pixels, jnp.zeros(len(pixels), int), keys, settings.warps, strength), moments)[0]
+
+    mean = jax.lax.map(embed, jnp.arange(settings.views)).mean(0)
+    return mean / jnp.linalg.norm(mean, axis=1, keepdims=True)

@@ -1,0 +1,3 @@
+from oneshot_jax.cli import main
+
+main()

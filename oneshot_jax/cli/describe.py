@@ -1,0 +1,73 @@
+"""What `list` and `show` say."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from oneshot_jax import registry, shipped
+from oneshot_jax.errors import OneshotError, note, printable, suggestion
+
+_SETTABLE = ("models", "priors", "features", "learners", "inference", "protocols")
+
+
+def inventory(load_each: bool) -> dict[str, list[str]]:
+    """Names by group. Clashes are always reported; broken plugins, if they are loaded."""
+    for group in registry.GROUPS:
+        for name in registry.names(group):
+            try:
+                (registry.load if load_each else registry.check_unique)(group, name)
+            except OneshotError as error:
+                note(str(error))
+    found = {group: registry.names(group) for group in registry.GROUPS}
+    return found | {"configs": list(shipped.configs()), "fitted": list(shipped.fitted_models())}
+
+
+def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
+    from oneshot_jax.plugin import Settings
+
+    for name, field in plugin.model_fields.items():
+        nested = isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
+        if nested and not inspect.isabstract(field.annotation):
+            yield from _settings(field.annotation, f"{prefix}{name}.")
+        elif name != "kind":
+            default = field.default.get("kind") if nested and not field.is_required() else field.default
+            value = "(required)" if field.is_required() else "(unset)" if default is None else json.dumps(default, default=str)
+            about = f"One of the {field.annotation.group} in `oneshot list`." if nested else field.description
+            yield f"  {prefix}{name}{'.kind' * nested} = {value}".ljust(38) + f"  {about or ''}"
+
+
+def _documented(title: str, plugin: Any) -> list[str]:
+    return [f"{title}: {(inspect.getdoc(plugin) or '').partition(chr(10))[0]}", *_settings(plugin)]
+
+
+def saved_model(name: str) -> str:
+    from oneshot_jax import model_file
+
+    header, _ = model_file.read(name)
+    config, examples = header["config"], header["examples"]
+    lines = [
+        f"{config['model']['kind']} on {config['features']['kind']}, fitted on {header['known_classes']} known classes.",
+        f"{len(examples)} learned class(es).",
+        *(f"  {label}: {len(names)} example(s)" for label, names in examples),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def describe(name: str) -> str:
+    """Where a config and a plugin share a name, the plugin's settings follow as comments: it is still TOML."""
+    from oneshot_jax import model_file
+
+    if model_file.is_model(name):
+        return saved_model(name)
+    lines = [line for g in _SETTABLE if name in registry.names(g) for line in _documented(f"{name} ({g})", registry.load(g, name))]
+    if name == "config":
+        from oneshot_jax.config import Config
+
+        lines = _documented("config", Config)
+    if name in shipped.configs():
+        return shipped.configs()[name].read_text() + "".join(f"\n# {line}" for line in lines)
+    if not lines:
+        valid = {"config", *shipped.configs(), *shipped.fitted_models(), *(n for g in _SETTABLE for n in registry.names(g))}
+        raise OneshotError(f"Nothing is named '{name}', and it is not a saved model. {suggestion(name, valid)}")
+    return "\n".join(lines)

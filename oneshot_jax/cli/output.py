@@ -1,0 +1,31 @@
+"""What commands print. Users' text is never read as markup or as terminal codes."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from oneshot_jax.errors import printable
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """An item at a time: thousands of queries against thousands of classes do not fit in memory as text."""
+    sys.stdout.write("[")
+    for number, item in enumerate(items):
+        sys.stdout.write(",\n" * bool(number) + json.dumps(item, allow_nan=False))
+    print("]")
+
+
+def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    if not rows:
+        return
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in line] for line in (rows[0], *(row.values() for row in rows))]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -1,0 +1,1 @@
+"""Pictures, folders, archives, generated symbols and the download catalog."""

@@ -1,0 +1,89 @@
+"""Pictures with labels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+import numpy as np
+
+from oneshot_jax.data.folders import File
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.errors import OneshotError
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    pictures: Sequence[Picture]
+    labels: Sequence[str]
+    background: Sequence[Picture] = ()
+    """Pictures of no class."""
+    files: Sequence[File] = field(default=(), repr=False)
+    """Everything at the source, for protocols that come with answer files."""
+
+    @cached_property
+    def rows(self) -> dict[str, np.ndarray]:
+        """Each class's picture numbers, with the classes in alphabetical order."""
+        found = defaultdict(list)
+        for row, label in enumerate(self.labels):
+            found[label].append(row)
+        return {label: np.array(found[label]) for label in sorted(found)}
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.rows)
+
+    @cached_property
+    def class_numbers(self) -> np.ndarray:
+        numbers = np.empty(len(self.labels), np.int32)
+        for number, rows in enumerate(self.rows.values()):
+            numbers[rows] = number
+        return numbers
+
+    def at(self, rows: Iterable[int]) -> list[Picture]:
+        return [self.pictures[row] for row in rows]
+
+    def select(self, rows: Iterable[int]) -> "Dataset":
+        chosen = list(rows)
+        return replace(
+            self, pictures=self.at(chosen), labels=[self.labels[row] for row in chosen]
+        )
+
+    def only(self, classes: Iterable[str]) -> "Dataset":
+        wanted = set(classes)
+        return self.select(row for row, label in enumerate(self.labels) if label in wanted)
+
+    def without(self, classes: Iterable[str]) -> "Dataset":
+        return self.only(set(self.classes) - set(classes))
+
+    def thinned(self, per_class: int) -> "Dataset":
+        """Evenly spaced, since neighbouring files are often neighbouring views."""
+        kept = (
+            rows[np.linspace(0, len(rows), min(per_class, len(rows)), endpoint=False, dtype=int)]
+            for rows in self.rows.values()
+        )
+        return self.select(row for rows in kept for row in rows.tolist())
+
+    def matching(self, *patterns: str) -> list[str]:
+        """The classes whose label, or its end after a `/`, is or matches one of the patterns."""
+        return [
+            label
+            for label in self.classes
+            if any(f"/{label}".endswith(f"/{p}") or fnmatchcase(f"/{label}", f"*/{p}") for p in patterns)
+        ]
+
+    def require(self, *, classes: int, pictures: int, purpose: str) -> None:
+        if len(self.classes) < classes:
+            raise OneshotError(
+                f"{purpose} needs at least {classes} classes and has {len(self.classes)} "
+                f"({', '.join(self.classes)}). A class is a folder of pictures."
+            )
+        short = [f"'{label}' has {len(rows)}" for label, rows in self.rows.items() if len(rows) < pictures]
+        if short:
+            raise OneshotError(f"{purpose} needs {pictures} pictures of each class, but {', '.join(short)}.")
+
+
+def group_numbers(classes: Sequence[str]) -> np.ndarray:
+    """Classes in one parent folder, such as the characters of an alphabet, share a number."""
+    return np.unique([label.rpartition("/")[0] for label in classes], return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""Conjugate families. A prior and its posterior have the same type."""

@@ -1,0 +1,141 @@
+"""The conjugate prior of a Gaussian's mean and precision. Equation numbers are the constellation paper's."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import digamma, gammaln
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from oneshot_jax.distributions.elliptical import Elliptical, gaussian, student_t
+from oneshot_jax.distributions.small_matrices import log_determinant, outer, whitener
+
+CERTAIN = 1e8
+"""A number of observations that leaves no doubt, in float64."""
+
+
+class Statistics(NamedTuple):
+    """Equations 24 to 26. Centred, so that an offset in the data costs no precision."""
+
+    count: Any
+    mean: Any
+    scatter: Any
+
+    @classmethod
+    def of(cls, points: Float[Array, "... n d"], weights: Float[Array, "... n"]) -> "Statistics":
+        count = weights.sum(-1)
+        mean = (weights[..., None, :] @ points)[..., 0, :] / jnp.maximum(count, 1e-30)[..., None]
+        centred = points - mean[..., None, :]
+        return cls(count, mean, (centred.mT * weights[..., None, :]) @ centred)
+
+    def pooled(self) -> "Statistics":
+        """Merge along the first axis."""
+        between = Statistics.of(jnp.moveaxis(self.mean, 0, -2), jnp.moveaxis(self.count, 0, -1))
+        return between._replace(scatter=between.scatter + self.scatter.sum(0))
+
+
+class NormalWishart(NamedTuple):
+    """Precision ~ Wishart(freedom, rate), and mean ~ Normal(mean, mean_strength x precision).
+
+    Leading axes batch.
+    """
+
+    mean: Any
+    """m."""
+    mean_strength: Any
+    """beta: how many observations the mean is worth."""
+    freedom: Any
+    """a, which must exceed the dimension less one."""
+    rate: Any
+    """B, the inverse of the Wishart's scale."""
+
+    @classmethod
+    def around(cls, mean: Any, covariance: Any, mean_strength: Any, freedom: Any) -> "NormalWishart":
+        """The one whose expected precision is the inverse of `covariance`. Numbers are broadcast."""
+        arrays = jnp if isinstance(mean, jax.Array) else np
+        ones = arrays.ones(arrays.shape(mean)[:-1])
+        return cls(mean, mean_strength * ones, freedom * ones, (freedom * ones)[..., None, None] * covariance)
+
+    @property
+    def size(self) -> int:
+        return self.mean.shape[-1]
+
+    @property
+    def covariance(self) -> Any:
+        """The inverse of the expected precision (equation 18)."""
+        return self.rate / self.freedom[..., None, None]
+
+    def update(self, statistics: Statistics) -> "NormalWishart":
+        """Equations 27 to 29."""
+        count, shift = statistics.count, statistics.mean - self.mean
+        strength = self.mean_strength + count
+        pull = (self.mean_strength * count / strength)[..., None, None] * outer(shift)
+        mean = self.mean + (count / strength)[..., None] * shift
+        return NormalWishart(mean, strength, self.freedom + count, self.rate + statistics.scatter + pull)
+
+    def _halves(self) -> Float[Array, "... d"]:
+        return (self.freedom[..., None] - jnp.arange(self.size)) / 2
+
+    def _jensen_gap(self) -> Float[Array, "..."]:
+        """The expected log determinant of the precision (equation 17) less that of its expectation."""
+        return digamma(self._halves()).sum(-1) + self.size * jnp.log(2 / self.freedom)
+
+    def expected_log_density(self) -> Elliptical:
+        """The Gaussian's log density averaged over this distribution: equation 16, with its constant."""
+        density = gaussian(self.mean, self.covariance)
+        return density._replace(log_peak=density.log_peak + (self._jensen_gap() - self.size / self.mean_strength) / 2)
+
+    def predictive(self) -> Elliptical:
+        """The Student-t density of a new point (section 2.1.4)."""
+        freedom = self.freedom + 1 - self.size
+        widening = (self.mean_strength + 1) / (self.mean_strength * freedom)
+        return student_t(freedom, self.mean, widening[..., None, None] * self.rate)
+
+    def log_normaliser(self) -> Float[Array, "..."]:
+        """Up to a constant of the dimension."""
+        volume = self.freedom * (self.size * jnp.log(2) - log_determinant(self.rate))
+        return gammaln(self._halves()).sum(-1) + (volume - self.size * jnp.log(self.mean_strength)) / 2
+
+    def log_evidence(self, statistics: Statistics) -> Float[Array, "..."]:
+        """The log density of the points, with the mean and precision integrated out."""
+        gained = self.update(statistics).log_normaliser() - self.log_normaliser()
+        return gained - statistics.count * self.size / 2 * jnp.log(2 * jnp.pi)
+
+    def kl(self, other: "NormalWishart") -> Float[Array, "..."]:
+        root = whitener(self.covariance)
+        spread = other.rate + other.mean_strength[..., None, None] * outer(self.mean - other.mean)
+        trace = ((root @ spread) * root).sum((-2, -1))
+        expected_log_determinant = self._jensen_gap() - log_determinant(self.covariance)
+        return (
+            other.log_normaliser()
+            - self.log_normaliser()
+            + (self.freedom - other.freedom) * expected_log_determinant / 2
+            + (trace + self.size * (other.mean_strength / self.mean_strength - 1 - self.freedom)) / 2
+        )
+
+    def log_prob(self, mean: Float[Array, "... d"], precision: Float[Array, "... d d"]) -> Float[Array, "..."]:
+        spread = self.rate + self.mean_strength[..., None, None] * outer(mean - self.mean)
+        constant = self.size / 2 * jnp.log(2 * jnp.pi) + self.size * (self.size - 1) / 4 * jnp.log(jnp.pi)
+        exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum((-2, -1))
+        return exponent / 2 - self.log_normaliser() - constant
+
+    def sample(self, key: PRNGKeyArray) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
+        """A mean and a precision, by Bartlett's decomposition."""
+        diagonal_key, lower_key, mean_key = jax.random.split(key, 3)
+        diagonal = jnp.sqrt(2 * jax.random.gamma(diagonal_key, self._halves()))
+        lower = jnp.tril(jax.random.normal(lower_key, self.rate.shape), -1)
+        root = whitener(self.rate).mT @ (lower + diagonal[..., None] * jnp.eye(self.size))
+        offset = (jax.random.normal(mean_key, self.mean.shape)[..., None] * whitener(root @ root.mT)).sum(-2)
+        return self.mean + offset / jnp.sqrt(self.mean_strength)[..., None], root @ root.mT
+
+    def declare(self, name: str) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
+        """The NumPyro sites `name_precision` and `name_mean`, returned as mean and precision."""
+        import numpyro
+        from numpyro import distributions
+
+        batch_axes = self.mean.ndim - 1
+        wishart = distributions.Wishart(jnp.asarray(self.freedom), rate_matrix=jnp.asarray(self.rate))
+        precision = numpyro.sample(f"{name}_precision", wishart.to_event(batch_axes))
+        normal = distributions.MultivariateNormal(self.mean, precision_matrix=self.mean_strength[..., None, None] * precision)
+        return numpyro.sample(f"{name}_mean", normal.to_event(batch_axes)), precision

@@ -1,0 +1,1 @@
+"""Protocols that test a model on unseen classes, their controls, and their metrics."""

@@ -1,0 +1,54 @@
+"""Running episodes: learn each class, score each query."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oneshot_jax import trees
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.evaluation.protocol import Episode
+from oneshot_jax.parallel import job_map
+from oneshot_jax.progress import track
+from oneshot_jax.scorer import Scorer
+
+
+class EpisodeRunner:
+    """Keeps each picture's signals, so that other models on the same features do not extract them again."""
+
+    def __init__(self) -> None:
+        self._signals: dict[Any, dict[bytes, Any]] = defaultdict(dict)
+
+    def _codes(self, scorer: Scorer, pictures: dict[bytes, Picture]) -> Any:
+        kept = self._signals[scorer.features, trees.digest(scorer.state)]
+        if new := [digest for digest in pictures if digest not in kept]:
+            signals = scorer.signals([pictures[digest] for digest in new])
+            kept.update((digest, trees.take(signals, row)) for row, digest in enumerate(new))
+        return scorer.encode(trees.stack([kept[digest] for digest in pictures]))
+
+    def scores(self, scorer: Scorer, episodes: Sequence[Episode]) -> list[np.ndarray]:
+        """Each episode's log Bayes factors, queries x classes."""
+        pictures = {p.digest: p for e in episodes for group in (*e.examples, e.queries) for p in group}
+        codes, row_of = self._codes(scorer, pictures), {digest: row for row, digest in enumerate(pictures)}
+        unusable = scorer.model.unusable(codes)
+
+        def of_class(examples: Sequence[Picture], queries: Any) -> np.ndarray:
+            rows = [row for picture in examples if (row := row_of[picture.digest]) not in unusable]
+            if examples and not rows:
+                return np.full(trees.length(queries), -np.inf)  # Nothing was learned, so nothing is found.
+            posterior = scorer.learn(trees.take(codes, np.array(rows))) if rows else untaught(scorer)
+            return scorer.log_bayes_factors(posterior, len(rows), queries)
+
+        def run(episode: Episode) -> np.ndarray:
+            queries = trees.take(codes, np.array([row_of[picture.digest] for picture in episode.queries]))
+            return np.stack([of_class(examples, queries) for examples in episode.examples], 1)
+
+        return list(track(job_map(run, episodes), "Testing", len(episodes)))
+
+
+def untaught(scorer: Scorer) -> Any:
+    if (posterior := scorer.model.prior_posterior(scorer.knowledge)) is None:
+        raise OneshotError(f"The model '{scorer.model.kind}' cannot score without examples.")
+    return posterior

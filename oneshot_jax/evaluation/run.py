@@ -1,0 +1,104 @@
+"""`evaluate`: a config's protocol on unseen classes, beside its controls."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+
+from oneshot_jax.config import Config, load_config
+from oneshot_jax.evaluation.controls import controls
+from oneshot_jax.evaluation.episodes import EpisodeRunner
+from oneshot_jax.evaluation.protocol import Episode, Protocol, Split
+from oneshot_jax.evaluation.results import Entry, Evaluation, Exhibit, rows_of
+from oneshot_jax.evaluation.sweep import FinishedRun, points
+from oneshot_jax.extraction import check_readable
+from oneshot_jax.fitting import Fitter
+from oneshot_jax.progress import track
+from oneshot_jax.recognizer import Recognizer
+from oneshot_jax.scorer import Scorer
+from oneshot_jax.training import open_data
+
+_CONTROL_PICTURES = 30  # Of each known class: enough for a mean and a threshold.
+
+
+def contest(protocol: Protocol, episodes: Sequence[Episode], scorers: Mapping[str, Scorer], runner: EpisodeRunner) -> list[Entry]:
+    """The first scorer is the model, and the others are controls. All meet the same episodes."""
+    entries = []
+    for position, (name, scorer) in enumerate(scorers.items()):
+        for mistaught in dict.fromkeys(episode.control for episode in episodes) if position == 0 else [""]:
+            if mistaught == "prior only" and scorer.model.prior_posterior(scorer.knowledge) is None:
+                continue
+            own = [episode for episode in episodes if episode.control == mistaught]
+            is_control, calibrated = bool(position or mistaught), scorer.calibration is not None
+            outcomes = protocol.judge(own, runner.scores(scorer, own), calibrated, is_control)
+            entries += [Entry(mistaught or name, is_control, calibrated, *item) for item in outcomes.items()]
+    return entries
+
+
+class _Bench:
+    """One division into known and test classes, with all that the points of a sweep can share."""
+
+    def __init__(self, split: Split):
+        self.split, self.runner = split, EpisodeRunner()
+        self.fitter = Fitter(split.known, split.seed)
+        self.control_fitter = Fitter(split.known.thinned(_CONTROL_PICTURES), split.seed)
+
+    def exhibit(self, config: Config) -> Exhibit:
+        scorer = self.fitter.fit(config.features, config.model, config.calibration)
+        return Exhibit(scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split))
+
+    def resumed(self, config: Config, with_controls: bool) -> list[Entry]:
+        """A sweep keeps what it finishes. Every process must run the same kernels, so only a lone one does."""
+        if not config.sweep or jax.process_count() > 1:
+            return self._run(config, with_controls)
+        kept = FinishedRun(config, self.split, with_controls)
+        if (entries := kept.read()) is None:
+            kept.write(entries := self._run(config, with_controls))
+        return entries
+
+    def _run(self, config: Config, with_controls: bool) -> list[Entry]:
+        episodes = config.protocol.episodes(self.split)
+        scorers = {config.model.kind: self.fitter.fit(config.features, config.model, config.calibration)}
+        if with_controls and config.protocol.shots:
+            for name, (features, model) in controls(config.protocol.controls, config.features).items():
+                fitter = self.fitter if features == config.features else self.control_fitter
+                scorers[name] = fitter.fit(features, model, config.calibration)
+        return contest(config.protocol, episodes, scorers, self.runner)
+
+
+def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None = None) -> Evaluation:
+    """Run a config's protocol, at every point of its sweep if it has one.
+
+    Given a `Recognizer` instead, score that on labelled pictures. Other arguments are as for `fit`.
+    """
+    if isinstance(config, Recognizer):
+        from oneshot_jax.evaluation.saved import evaluate_saved
+
+        return evaluate_saved(config, data, changes or {})
+    started, config = time.perf_counter(), load_config(config, changes)
+    sweep, dataset = points(config), open_data(config, data)
+    check_readable(config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)])
+    # Points that divide the classes alike share fits. Controls run once for each way of testing.
+    divisions, first_of_its_test = defaultdict(list), {}
+    for number, (_, point) in enumerate(sweep):
+        divisions[point.seed, point.protocol.replace(shots=1)].append(number)
+        first_of_its_test.setdefault((point.seed, point.protocol, point.features), number)
+    own = next((number for number, (_, point) in enumerate(sweep) if point == config), len(sweep) - 1)
+    entries: list[list[Entry]] = [[] for _ in sweep]
+    shown: list[_Bench] = []
+    for (seed, protocol), numbers in divisions.items():
+        most_shots = max(sweep[number][1].protocol.shots for number in numbers)
+        splits = list(protocol.replace(shots=most_shots).splits(dataset, seed))
+        for bench in track(map(_Bench, splits), "Repeats", len(splits)):
+            for number in numbers:
+                entries[number] += bench.resumed(sweep[number][1], number in first_of_its_test.values())
+            if own in numbers and bench.split.seed == seed:
+                shown.append(bench)
+    rows = [
+        row
+        for number in dict.fromkeys([own, *range(len(sweep))])
+        for row in rows_of(entries[number], sweep[number][1].protocol.headline, sweep[number][0])
+    ]
+    return Evaluation(config, rows, time.perf_counter() - started, lambda: [bench.exhibit(sweep[own][1]) for bench in shown])

@@ -1,0 +1,109 @@
+"""Streaming pictures through features, with a disk cache for the costly ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+
+from oneshot_jax import cache, limits, trees
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.files import cache_folder
+from oneshot_jax.model import Features
+from oneshot_jax.parallel import bucket, job_map, thread_map
+from oneshot_jax.progress import track
+
+T = TypeVar("T")
+
+_CACHE_VERSION = "1"  # Raise when any costly feature's numbers change.
+
+
+def _chunks(pictures: Sequence[Picture], size: int) -> list[Sequence[Picture]]:
+    return [pictures[start : start + size] for start in range(0, len(pictures), size)]
+
+
+def _attempt(read: Callable[[Picture], T], pictures: Sequence[Picture], faults: list[str]) -> list[T]:
+    results = []
+    for picture in pictures:
+        try:
+            results.append(read(picture))
+        except OneshotError as error:
+            faults.append(str(error))
+    return results
+
+
+def _raise_any(faults: list[str]) -> None:
+    if len(faults) > 1:
+        raise OneshotError("\n  ".join([f"{len(faults)} pictures cannot be used:", *sorted(faults)]))
+    if faults:
+        raise OneshotError(faults[0])
+
+
+def read_all(read: Callable[[Picture], T], pictures: Sequence[Picture]) -> list[T]:
+    """`read` each picture on all cores. One error names every picture that fails."""
+    faults: list[str] = []
+    chunks = _chunks(pictures, 64)
+    results = thread_map(lambda chunk: _attempt(read, chunk, faults), chunks)
+    done = [item for chunk in track(results, "Reading pictures", len(chunks)) for item in chunk]
+    _raise_any(faults)
+    return done
+
+
+def check_readable(features: Features, pictures: Sequence[Picture]) -> None:
+    read_all(lambda picture: features.prepare(picture) is None, pictures)
+
+
+def _batches(features: Features, state: Any, pictures: Sequence[Picture]) -> Iterator[Any]:
+    extractor = features.extractor(state)
+    faults: list[str] = []
+
+    def run(chunk: Sequence[Picture]) -> Any:
+        prepared = _attempt(features.prepare, chunk, faults)
+        if faults:
+            return None
+        for picture, arrays in zip(chunk, prepared, strict=True):
+            if features.array_rank and arrays.shape != first_shape:
+                faults.append(f"{picture.name}: has shape {arrays.shape}, unlike {first_shape}.")
+                return None
+        batch = trees.padded(trees.stack(prepared), bucket(len(chunk), features.batch))
+        return trees.take(trees.to_host(extractor(batch)), slice(len(chunk)))
+
+    first_shape = features.prepare(pictures[0]).shape if features.array_rank else None
+    chunks = _chunks(pictures, features.batch)
+    for signals in track(job_map(run, chunks), "Extracting features", len(chunks)):
+        if not faults:
+            yield signals
+    _raise_any(faults)
+
+
+def _fresh(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
+    done: list[Any] = []
+    for signals in _batches(features, state, pictures):
+        if not done:
+            each = sum(leaf[0].nbytes for leaf in jax.tree.leaves(signals))
+            limits.MEMORY.check(each * len(pictures), "Features", "Lower data.per_class.")
+        done.append(signals)
+    return trees.concatenate(done)
+
+
+def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
+    folder = cache_folder("features") / trees.digest(_CACHE_VERSION, features.fingerprint(), state)
+    paths = [folder / digest.hex() for digest in read_all(lambda picture: picture.digest, pictures)]
+    rows = {path: cache.read_tree(path, features.signal_type) for path in set(paths)}
+    missing = {path: picture for path, picture in zip(paths, pictures, strict=True) if rows[path] is None}
+    if len(missing) > features.batch:
+        check_readable(features, list(missing.values()))
+    waiting = iter(missing)
+    for signals in _batches(features, state, list(missing.values())) if missing else ():
+        for row in range(trees.length(signals)):
+            path = next(waiting)
+            rows[path] = trees.take(signals, row)
+            cache.write_tree(path, rows[path])
+    return trees.stack([rows[path] for path in paths])
+
+
+def extract(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
+    """The signals of one or more pictures, in order."""
+    # Every process must run the same kernels, whatever its own cache holds.
+    use_cache = features.costly and jax.process_count() == 1
+    return (_cached if use_cache else _fresh)(features, state, pictures)

@@ -1,0 +1,1 @@
+"""Fitting posteriors by VBEM and by sampling, and comparing them."""

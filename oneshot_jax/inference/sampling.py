@@ -1,0 +1,132 @@
+"""Running NumPyro kernels until their chains agree, or time is up."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from arviz_stats.base import array_stats
+from jax.experimental.multihost_utils import broadcast_one_to_all
+from numpyro.infer import NUTS, init_to_median
+from numpyro.infer.mcmc import MCMCKernel
+from numpyro.infer.util import initialize_model
+
+from oneshot_jax import trees
+from oneshot_jax.inference.summary import Budget, Convergence, Summary
+from oneshot_jax.parallel import float64, in_shares, kernel, sharded
+from oneshot_jax.progress import track
+
+CHAINS = 4
+_STRIDE = 25  # Steps between looks at the clock.
+_MOST_DRAWS = 40_000
+
+
+class Sampler(NamedTuple):
+    """Functions of a problem's arrays. Samplers that compare equal share compiled code."""
+
+    make_kernel: Callable[[Any], MCMCKernel]
+    record: Callable[[Any, Any], tuple[dict[str, Any], Any]]
+    """From the problem and a chain's state: the quantities that must converge, and anything else to keep."""
+    warm_up: int
+    least_draws: int
+
+
+class Chains(NamedTuple):
+    """Chains x draws x the rest."""
+
+    monitored: dict[str, np.ndarray]
+    kept: Any
+    convergence: Convergence
+
+
+def convergence(draws: dict[str, np.ndarray]) -> Convergence:
+    """The worst rank-normalised split R-hat and bulk ESS. What never varies at all is passed over."""
+    flat = np.concatenate([block.reshape(*block.shape[:2], -1) for block in draws.values()], 2)
+    if not np.isfinite(flat).all():
+        return Convergence(np.inf, 0.0)
+    varying = np.moveaxis(flat[..., np.ptp(flat, axis=(0, 1)) > 1e-9], 2, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = np.nan_to_num([array_stats.rhat(one) for one in varying], nan=np.inf, posinf=np.inf)
+        ess = np.nan_to_num([array_stats.ess(one) for one in varying])
+    return Convergence(float(r_hat.max(initial=1)), float(ess.min(initial=flat[..., 0].size)))
+
+
+def _started(problem: Any, key: Any, position: Any, sampler: Sampler) -> tuple[MCMCKernel, Any]:
+    mcmc_kernel = sampler.make_kernel(problem)
+    return mcmc_kernel, mcmc_kernel.init(key, sampler.warm_up, position, (), {})
+
+
+@float64
+@kernel
+def _start(problem: Any, keys: Any, positions: Any, *, sampler: Sampler) -> Any:
+    return jax.lax.map(lambda chain: _started(problem, *chain, sampler)[1], (keys, positions))
+
+
+@float64
+@sharded
+def _advance(problem: Any, states: Any, *, sampler: Sampler) -> Any:
+    def chain(state: Any) -> Any:
+        # NumPyro's kernels build their step when initialised; the state that this makes is not used.
+        mcmc_kernel, _ = _started(problem, state.rng_key, state.z, sampler)
+
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            state = mcmc_kernel.sample(state, (), {})
+            return state, sampler.record(problem, state)
+
+        return jax.lax.scan(step, state, length=_STRIDE)
+
+    return jax.lax.map(chain, states)
+
+
+def _agreed(decision: bool) -> bool:
+    """Clocks differ, and every process must stop at the same step."""
+    return bool(broadcast_one_to_all(np.asarray(decision))) if jax.process_count() > 1 else decision
+
+
+def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = None) -> Chains:
+    """Extends the chains by half each time that they fail the diagnostics."""
+    deadline = time.monotonic() + budget.max_seconds
+    keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed), CHAINS))
+    states = _start(problem, keys, positions, sampler=sampler)
+    advance = functools.partial(_advance, problem, sampler=sampler)
+    records, warm_up = [], -(-sampler.warm_up // _STRIDE)
+    wanted = warm_up + -(-sampler.least_draws // _STRIDE)
+    while True:
+        for _ in track(range(len(records), wanted), "Sampling", wanted - len(records)):
+            states, record = in_shares(advance, states, 1)
+            records.append(record)
+            if late := _agreed(time.monotonic() > deadline):
+                break
+        monitored, kept = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:]))
+        chains = Chains(monitored, kept, convergence(monitored))
+        if chains.convergence.converged or late or wanted * _STRIDE > _MOST_DRAWS:
+            return chains
+        wanted += -(-(wanted - warm_up) // 2)
+
+
+@float64
+def run_nuts(
+    program: Callable[[], Any], record: Callable[[dict[str, Any]], tuple[dict[str, Any], Any]], budget: Budget
+) -> Chains:
+    """NUTS on a program. `record` takes the values of its sites."""
+    keys = jax.random.split(jax.random.PRNGKey(budget.seed), CHAINS)
+
+    def prepared(keys: Any) -> Any:
+        return initialize_model(keys, program, init_strategy=init_to_median(num_samples=3))
+
+    # Under jit, since op by op this takes longer than many runs do.
+    positions = kernel(lambda keys: prepared(keys).param_info.z)(keys)
+    sampler = Sampler(
+        lambda _: NUTS(potential_fn=prepared(keys[0]).potential_fn, max_tree_depth=8),
+        lambda _, state: record(prepared(keys[0]).postprocess_fn(state.z)),
+        warm_up=400,
+        least_draws=500,
+    )
+    return run_chains(sampler, None, budget, trees.to_host(positions))
+
+
+def summarise_nuts(program: Callable[[], Any], budget: Budget) -> Summary:
+    chains = run_nuts(program, lambda sites: (sites, None), budget)
+    return Summary("NUTS", chains.monitored, chains.convergence)

@@ -1,0 +1,162 @@
+"""The contracts that plugins fill: features, priors and models."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.plugin import Plugin
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from oneshot_jax.evaluation.results import Exhibit
+    from oneshot_jax.inference.summary import Budget, Summary
+
+Plots = dict[str, Callable[["Axes"], None]]
+"""Figures for reports, by caption."""
+
+
+class Features(Plugin):
+    """Turns pictures into signals: arrays, `Bits` or `Regions`, with a row a picture."""
+
+    group: ClassVar[str] = "features"
+    state_type: ClassVar[Any] = None
+    """The type that `fit` returns, from which a saved state is rebuilt."""
+    signal_type: ClassVar[Any] = np.ndarray
+    batch: ClassVar[int] = 256
+    costly: ClassVar[bool] = False
+    """Worth keeping on disk, picture by picture."""
+    trained: ClassVar[bool] = False
+    """`fit` learns from labels, so calibration must use other classes."""
+    is_embedding: ClassVar[bool] = False
+    """People compare these by cosine, so evaluations include that as a control."""
+    array_rank: ClassVar[int | None] = None
+    """For signals that are not pictures, the number of axes of one."""
+
+    def fit(self, known: Dataset, seed: int) -> Any:
+        """Whatever `extract` needs and a saved model must keep."""
+        return None
+
+    @abstractmethod
+    def prepare(self, picture: Picture) -> Any:
+        """Decode one picture to arrays of a fixed shape. Runs in many threads."""
+
+    @abstractmethod
+    def extractor(self, state: Any) -> Callable[[Any], Any]:
+        """A function from a batch of prepared pictures to their signals."""
+
+    def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """What a model is fitted on."""
+
+    signals: Any
+    classes: Int[np.ndarray, " pictures"]
+    """Numbered from 0, with none missing."""
+    background: Any
+    """Signals of pictures of no class, or `signals` again where there are none."""
+    seed: int
+    previous: Any = None
+    """Knowledge to add to, from a model that this one `extends`."""
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        """Each class's row numbers."""
+        order = np.argsort(self.classes, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.classes))[:-1])
+
+
+class Prior(Plugin):
+    """A model names the subclass that it takes as the type of its `prior` setting."""
+
+    group: ClassVar[str] = "priors"
+
+
+class Model(Plugin):
+    """How much more likely is a picture if it shows the examples' thing than if it does not?
+
+    `knowledge`, codes and posteriors are trees of arrays: arrays, or `NamedTuple`s of trees.
+    """
+
+    group: ClassVar[str] = "models"
+    knowledge_type: ClassVar[Any]
+    posterior_type: ClassVar[Any]
+
+    @abstractmethod
+    def fit(self, known: Known) -> Any:
+        """Learn, from many known classes, what classes are like."""
+
+    def encode(self, knowledge: Any, signals: Any) -> Any:
+        """The work on each picture that no class changes. `learn` and `score` take its codes."""
+        return signals
+
+    @abstractmethod
+    def learn(self, knowledge: Any, examples: Any, seed: int) -> Any:
+        """The posterior of one class."""
+
+    @abstractmethod
+    def score(self, knowledge: Any, posterior: Any, queries: Any) -> Float[np.ndarray, " queries"]:
+        """Log Bayes factors. Minus infinity says that a picture cannot hold the thing."""
+
+    def declare(self, knowledge: Any, examples: Any) -> None:
+        """The generative model, as a NumPyro program that observes the examples."""
+        raise OneshotError(f"The model '{self.kind}' is not declared as a generative model.")
+
+    def draw(self, knowledge: Any, posterior: Any, count: int, seed: int) -> dict[str, np.ndarray]:
+        """Draws of the declared latent sites from a posterior that `learn` gave."""
+        raise OneshotError(f"The model '{self.kind}' cannot draw from its posterior, so cannot be compared.")
+
+    # What follows is optional.
+
+    def prior_posterior(self, knowledge: Any) -> Any:
+        """The posterior after no examples, for the prior-only control."""
+        return None
+
+    def unusable(self, examples: Any) -> dict[int, str]:
+        """The rows that cannot serve as examples, and why."""
+        return {}
+
+    def prior_same(self) -> float:
+        """The probability that two pictures match, before looking."""
+        return 0.5
+
+    def evidence_terms(self, knowledge: Any) -> int:
+        """How many terms a score sums, where that changes with the number of known classes."""
+        return 1
+
+    def extends(self, earlier: "Model") -> bool:
+        """Whether `fit` can add to what `earlier` learned, instead of starting again."""
+        return False
+
+    def locate(self, knowledge: Any, posterior: Any, queries: Any) -> np.ndarray | None:
+        """Circles to draw on each query: x, y and radius, as in `Regions`."""
+        return None
+
+    def summarise(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
+        """The posterior that `learn` gives, in the form that `compare` reads."""
+        from oneshot_jax.inference.summary import summarise_learned
+
+        return summarise_learned(self, knowledge, examples, budget.seed)
+
+    def reference(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
+        """A posterior to judge `learn` by. Unless a model knows better: NUTS on its declaration."""
+        from oneshot_jax.inference.sampling import summarise_nuts
+
+        return summarise_nuts(lambda: self.declare(knowledge, examples), budget)
+
+    def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
+        return {}
+
+    def comparison_plots(self, knowledge: Any, summaries: dict[str, "Summary"]) -> Plots:
+        return {}

@@ -1,0 +1,150 @@
+"""Running kernels over batches: on every core, device and machine, with few compilations."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from oneshot_jax import trees
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORKER = "oneshot-worker"
+# Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
+# than one. Cores are used by running whole batches side by side instead.
+_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, on all cores, with only a few results waiting at a time."""
+    if cores() == 1 or threading.current_thread().name.startswith(_WORKER):
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(cores(), _WORKER) as pool:
+        waiting: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 2 * cores():
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def job_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` for jobs that call kernels.
+
+    XLA runs a loop on one core, so a lone device is fed from several threads. Several devices are
+    kept busy by `sharded`, whose collectives must be issued in one order.
+    """
+    return thread_map(function, items) if jax.device_count() == 1 else map(function, items)
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """`jax.jit` with the widest vectors the processor has, and no TF32 on a GPU.
+
+    Keyword-only arguments are static. Only the outermost function of a computation is a kernel.
+    """
+    return _compile(function)
+
+
+def _compile(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    @functools.cache
+    def specialised(**static: Any) -> Any:
+        @functools.wraps(function)
+        def precise(*arrays: Any) -> R:
+            with jax.default_matmul_precision("highest"):
+                return function(*arrays, **static)
+
+        return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)
+
+    @functools.wraps(function)
+    def call(*arrays: P.args, **static: P.kwargs) -> R:
+        return specialised(**static)(*arrays)
+
+    return call
+
+
+def float64(function: Callable[P, R]) -> Callable[P, R]:
+    """Run in double precision and return host arrays, leaving JAX's global setting alone."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        with jax.enable_x64(True):
+            result = function(*args, **kwargs)
+            return jax.tree.map(lambda x: trees.to_host(x) if isinstance(x, jax.Array) else x, result)
+
+    return call
+
+
+def sharded(function: Callable[..., R]) -> Callable[..., R]:
+    """A kernel `function(shared, rows, **static)` whose rows are divided among all devices.
+
+    Every process passes the same arguments and gets the whole result, as host arrays.
+    """
+    on_one_device = _compile(function)
+
+    @functools.cache
+    def on_all_devices(**static: Any) -> Any:
+        mesh = Mesh(jax.devices(), "rows")
+        whole, divided = PartitionSpec(), PartitionSpec("rows")
+        local = functools.partial(function, **static)
+        mapped = jax.shard_map(local, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False)
+        everywhere = NamedSharding(mesh, whole)
+        return _compile(mapped, in_shardings=everywhere, out_shardings=everywhere)
+
+    @functools.wraps(function)
+    def call(shared: Any, rows: Any, **static: Any) -> R:
+        devices, count = jax.device_count(), trees.length(rows)
+        if devices == 1:
+            return trees.to_host(on_one_device(shared, rows, **static))
+        result = on_all_devices(**static)(shared, trees.padded(rows, count + -count % devices))
+        return trees.take(trees.to_host(result), slice(count))
+
+    return call
+
+
+def in_shares(function: Callable[[T], R], rows: T, each: int) -> R:
+    """Apply a `sharded` function to `each` rows a device at a time, and on all cores of a lone device."""
+    size = each * jax.device_count()
+    shares = (trees.take(rows, slice(start, start + size)) for start in range(0, trees.length(rows), size))
+    return trees.concatenate(list(job_map(function, shares)))
+
+
+def resident(tree: T) -> T:
+    """Move arrays that many calls share to the device once, rather than at each call."""
+    return jax.device_put(tree) if jax.device_count() == 1 else tree
+
+
+def bucket(count: int, largest: int) -> int:
+    """The batch length that holds `count` rows: a power of eight, or `largest`."""
+    size = 1
+    while size < min(count, largest):
+        size *= 8
+    return min(size, largest)
+
+
+def in_batches(function: Callable[[T], R], rows: T, largest: int) -> R:
+    """Apply a row-wise function in batches of a few fixed lengths, so that it rarely compiles."""
+    count = trees.length(rows)
+
+    def run(start: int) -> R:
+        used = min(largest, count - start)
+        batch = trees.padded(trees.take(rows, slice(start, start + used)), bucket(used, largest))
+        return trees.take(trees.to_host(function(batch)), slice(used))
+
+    return run(0) if count <= largest else trees.concatenate(list(job_map(run, range(0, count, largest))))

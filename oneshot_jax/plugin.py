@@ -1,0 +1,109 @@
+"""Settings declared once, on a class: that declaration validates, gives defaults and is the help."""
+
+import inspect
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from oneshot_jax import registry
+from oneshot_jax.errors import OneshotError, suggestion
+
+
+class Origin(NamedTuple):
+    """Where settings came from."""
+
+    folder: Path = Path()
+    """Relative paths and local modules are looked for here."""
+    allowed_modules: frozenset[str] | None = None
+    """For a saved model, the only modules that `module:Class` may name."""
+
+
+def setting(default: Any, description: str, **bounds: Any) -> Any:
+    """A field of a `Settings` class. `bounds` are pydantic's: `ge`, `gt`, `le`, `lt`, `min_length`."""
+    return Field(default, description=description, **bounds)
+
+
+def _bad_key(key: str, message: str) -> PydanticCustomError:
+    return PydanticCustomError("bad_key", "{message}", {"key": key, "message": message})
+
+
+class Settings(BaseModel):
+    """Frozen and hashable, so that it can be a static argument of a jitted kernel."""
+
+    model_config = ConfigDict(frozen=True, validate_default=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _validate(cls, value: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        if not isinstance(value, dict):
+            return handler(value)
+        if issubclass(cls, Plugin):
+            origin = info.context or Origin()
+            if inspect.isabstract(cls):
+                return _named_class(cls, value.get("kind"), origin).model_validate(value, context=origin)
+            value = {"kind": value.get("kind") or registry.name_of(cls.group, cls)} | value
+        for key in value.keys() - cls.model_fields.keys():
+            raise _bad_key(key, f"no such setting. {suggestion(key, cls.model_fields)}")
+        return handler(value)
+
+    def table(self) -> dict[str, Any]:
+        """The settings as plain values, nested plugins included."""
+        return {name: _plain(value) for name, value in self}
+
+    def fingerprint(self) -> str:
+        """The settings, and the code of any local class among them: what cached results depend on."""
+        nested = [value.fingerprint() for _, value in self if isinstance(value, Settings)]
+        module = inspect.getmodule(type(self)) if ":" in getattr(self, "kind", "") else None
+        code = Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else b""
+        return repr([self.table(), code, *filter(None, nested)])
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_validate(dict(self) | changes)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.table()
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+class Plugin(Settings):
+    """Settings with behaviour, chosen by `kind`.
+
+    A field typed with an abstract plugin class takes a table, and `kind` picks the subclass.
+    """
+
+    group: ClassVar[str]
+    kind: str = setting("", "A registered name, or module:Class.")
+
+
+def _named_class(base: type[Plugin], kind: Any, origin: Origin) -> Any:
+    try:
+        if not isinstance(kind, str):
+            raise OneshotError(f"a name is needed. {suggestion('', registry.names(base.group))}")
+        if ":" not in kind:
+            found = registry.load(base.group, kind)
+        else:
+            module = kind.partition(":")[0]
+            if origin.allowed_modules is not None and module not in origin.allowed_modules:
+                raise OneshotError(
+                    f"needs the module '{module}', and a saved model may not import code by itself. "
+                    f"If you trust it, pass --plugin {module} (in Python, plugins=['{module}'])."
+                )
+            found = registry.load_local(kind, origin.folder)
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise OneshotError(f"'{kind}' is not a {base.__name__}, which is what is needed here.")
+        if inspect.isabstract(found):
+            raise OneshotError(f"'{kind}' does not define {', '.join(sorted(found.__abstractmethods__))}.")
+    except OneshotError as error:
+        raise _bad_key("kind", str(error)) from error
+    return found

@@ -1,0 +1,116 @@
+"""The pages of `evaluate`, `compare` and `predict`."""
+
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.colors import TABLEAU_COLORS
+from PIL import Image, ImageDraw
+
+from oneshot_jax import trees
+from oneshot_jax.errors import printable
+from oneshot_jax.evaluation import tables
+from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row
+from oneshot_jax.files import PathLike
+from oneshot_jax.inference.comparison import Comparison
+from oneshot_jax.lessons import teach, thumbnail
+from oneshot_jax.model import Plots
+from oneshot_jax.recognizer import Prediction, Recognizer
+from oneshot_jax.report import plots
+from oneshot_jax.report.page import Section, write_page
+
+
+def exhibit_plots(exhibit: Exhibit) -> Plots:
+    scorer, found = exhibit.scorer, {}
+    if scorer.features.array_rank is None:
+        found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
+        if exhibit.episodes[0].task == "pairs":
+            found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
+    return {**found, **scorer.features.evaluation_plots(exhibit), **scorer.model.evaluation_plots(exhibit)}
+
+
+def _sweep_plots(evaluation: Evaluation) -> Plots:
+    found: Plots = {}
+    for key in evaluation.config.sweep:
+        curves: dict[str, list[Row]] = defaultdict(list)
+        for row in evaluation.rows:
+            if row.task == evaluation.rows[0].task and not row.is_control:
+                others = [f"{name} = {value}" for name, value in row.settings.items() if name != key]
+                curves[", ".join([row.name, *others])].append(row)
+        found[f"Error against {key}"] = partial(plots.error_curves, curves=curves, key=key)
+    return found
+
+
+def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
+    first, figures = evaluation.rows[0], _sweep_plots(evaluation)
+    rivals = [row for row in evaluation.rows if row.task == first.task and (row.is_control or row is first)]
+    if calibrated := {row.name: row for row in reversed(rivals) if row.calibration_error is not None}:
+        calibrated = dict(reversed(calibrated.items()))
+        figures["Reliability: the diagonal is perfect"] = partial(plots.reliability, rows=calibrated)
+        if evaluation.config.protocol.yes_or_no:
+            figures["ROC curves"] = partial(plots.roc_curves, rows=calibrated)
+    summary = f"On {first.decisions:,} decisions about pictures it had not seen, {first.name} erred on {tables.with_interval(first)}."
+    sections = [Section("Results", [summary], tables.evaluation_table(evaluation.rows), figures)]
+    sections += [Section("The data and the model", plots=exhibit_plots(exhibit)) for exhibit in evaluation.exhibits()]
+    write_page(path, f"{first.name}, evaluated", sections, evaluation.config.table())
+
+
+def comparison_report(comparison: Comparison, path: PathLike) -> None:
+    candidate, reference = comparison.candidate, comparison.reference
+    summaries = {candidate.name: candidate.summary, reference.name + " " * (reference.name == candidate.name): reference.summary}
+    runs: Plots = {
+        f"Traces of {name}, where its chains differ most": partial(plots.traces, summary=summary)
+        for name, summary in summaries.items()
+        if summary.convergence
+    }
+    if candidate.summary.bound_curve is not None:
+        evidence = reference.summary.log_evidence if comparison.agreement else None
+        runs["The bound of the best run"] = partial(plots.bound_curve, summary=candidate.summary, log_evidence=evidence)
+    sections = [Section("Verdict", [" ".join(comparison.verdict)], tables.sides_table(comparison.as_json()))]
+    if agreement := comparison.agreement:
+        figures = comparison.scorer.model.comparison_plots(comparison.scorer.knowledge, summaries) | {
+            f"Marginals of the {block.replace('_', ' ')}": partial(plots.marginals, summaries=summaries, block=block)
+            for block in agreement["blocks"]
+        }
+        text = ["Gaps are in the second posterior's standard deviations. Coverage is its mass inside the first's intervals."]
+        if (factors := agreement.get("log_bayes_factors")) and factors["correlation"] is not None:
+            text.append(f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on average, and correlate at {factors['correlation']:.3f}.")
+        sections.append(Section("The two posteriors", text, tables.blocks_table(agreement), figures))
+    sections.append(Section("The runs", plots=runs))
+    write_page(path, f"'{comparison.label}': {candidate.name} beside {reference.name}", sections, comparison.config.table())
+
+
+def _with_circles(jpeg: bytes, circles: np.ndarray) -> bytes:
+    image, png = Image.open(io.BytesIO(jpeg)).convert("RGB"), io.BytesIO()
+    colours = list(TABLEAU_COLORS.values())
+    for part, (x, y, radius) in enumerate(circles * (image.width * image.height) ** 0.5):
+        if np.isfinite(radius):
+            ImageDraw.Draw(image).circle((x, y), radius, outline=str(colours[part % len(colours)]), width=2)
+    image.save(png, "PNG")
+    return png.getvalue()
+
+
+def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction], path: PathLike) -> None:
+    """A contact sheet: each query beside the nearest example of its likeliest class."""
+    scorer, has_pictures = recognizer.scorer, recognizer.config.features.array_rank is None
+    likeliest = [max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions]
+    table: dict[int, dict[str, str | bytes]] = {}
+    for label in set(likeliest):
+        rows, lesson = [row for row, own in enumerate(likeliest) if own == label], recognizer.lessons[label]
+        codes = scorer.codes([predictions[row].picture for row in rows])
+        alone = [scorer.raw(teach(scorer, [example]).posterior, codes) for example in lesson.examples]
+        circles = scorer.model.locate(scorer.knowledge, lesson.posterior, codes)
+        for position, (row, nearest) in enumerate(zip(rows, np.argmax(alone, 0), strict=True)):
+            prediction, example = predictions[row], lesson.examples[nearest]
+            query = thumbnail(prediction.picture, (224, 160)) if has_pictures else b""
+            table[row] = {
+                "query": (query if circles is None else _with_circles(query, trees.take(circles, position))) if query else "",
+                "file": printable(prediction.path),
+                "answer": "(none of these)" if prediction.label is None else printable(prediction.label),
+                "probability": f"{prediction.probability:.1%}",
+                "nearest example": example.thumbnail or "",
+                "its label and file": printable(f"{label}: {example.name}"),
+            }
+    write_page(path, "Predictions", [Section(f"{len(predictions)} pictures", table=[table[row] for row in sorted(table)])], recognizer.config.table())

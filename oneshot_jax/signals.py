@@ -1,0 +1,48 @@
+"""What features hand to models: plain vectors, packed bits, or sets of regions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+
+from oneshot_jax.errors import OneshotError
+
+
+class Bits(NamedTuple):
+    """Binary features, eight to a byte, lowest bit first."""
+
+    packed: UInt8[np.ndarray, "pictures bytes"]
+
+    @classmethod
+    def pack(cls, bits: Bool[np.ndarray, "pictures features"]) -> "Bits":
+        return cls(np.packbits(bits, axis=-1, bitorder="little"))
+
+    def unpack(self) -> UInt8[np.ndarray, "pictures features"]:
+        return np.unpackbits(self.packed, axis=-1, bitorder="little")
+
+
+class Regions(NamedTuple):
+    """Interest regions. Lengths are in units of the square root of the picture's area."""
+
+    position: Float[np.ndarray, "pictures regions 2"]
+    radius: Float[np.ndarray, "pictures regions"]
+    descriptor: Float[np.ndarray, "pictures regions descriptor"]
+    present: Bool[np.ndarray, "pictures regions"]
+    """False for the padding of a picture with few regions."""
+    extent: Float[np.ndarray, "pictures 2"]
+    """Width and height, whose product is 1."""
+    whole: Float[np.ndarray, "pictures whole"] | None = None
+    """A descriptor of the whole picture."""
+    mirrored_descriptor: Float[np.ndarray, "pictures regions descriptor"] | None = None
+    mirrored_whole: Float[np.ndarray, "pictures whole"] | None = None
+
+
+Signals = np.ndarray | Bits | Regions
+
+
+def as_vectors(signals: Any) -> Float[np.ndarray, "pictures features"]:
+    if isinstance(signals, Bits):
+        return signals.unpack().astype(np.float32)
+    if isinstance(signals, Regions):
+        raise OneshotError("This model takes one vector a picture, and these features give regions.")
+    return signals.astype(np.float32, copy=False)

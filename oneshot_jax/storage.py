@@ -1,0 +1,89 @@
+"""Saving and loading recognizers. A file holds arrays and JSON, and loading runs no code from it."""
+
+import itertools
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from oneshot_jax import model_file, registry, trees
+from oneshot_jax.calibration import Calibration
+from oneshot_jax.config import parse
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.files import PathLike
+from oneshot_jax.lessons import Example, KnownPictures, Lesson, as_rows
+from oneshot_jax.plugin import Origin
+from oneshot_jax.recognizer import Recognizer
+from oneshot_jax.scorer import Scorer
+
+
+def _as_array(content: bytes) -> np.ndarray:
+    return np.frombuffer(content, np.uint8)
+
+
+def save(recognizer: Recognizer, path: PathLike) -> None:
+    scorer, known = recognizer.scorer, recognizer.known
+    parts = {
+        "state": scorer.state,
+        "knowledge": scorer.knowledge,
+        "calibration": scorer.calibration,
+        "known": {"digests": known.digests, "names": _as_array(zlib.compress(json.dumps(known.names).encode()))},
+    }
+    for number, lesson in enumerate(recognizer.lessons.values()):
+        _, digests, signals, thumbnails = zip(*lesson.examples, strict=True)
+        parts[f"lesson{number}"] = {
+            "posterior": lesson.posterior,
+            "signals": trees.stack(signals),
+            "digests": as_rows(digests),
+            "thumbnails": _as_array(b"".join(thumbnails)),
+            "thumbnail_ends": np.cumsum([len(one) for one in thumbnails]),
+        }
+    config = recognizer.config.table()
+    # Neither is needed to use the model, and either may name a plugin or a path that is not there later.
+    del config["sweep"], config["data"]["source"]
+    header = {
+        "config": config,
+        "known_classes": known.classes,
+        "examples": [[label, [e.name for e in lesson.examples]] for label, lesson in recognizer.lessons.items()],
+    }
+    arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
+    model_file.write(path, header, arrays)
+
+
+def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
+    """Open a saved or shipped model. `plugins` are the local modules, or `.py` files, that it may use."""
+    header, arrays = model_file.read(path)
+    allowed = [plugins] if isinstance(plugins, str) else list(plugins)
+    for module in allowed:
+        registry.import_module(module, Path())
+    modules = frozenset(Path(name).stem if name.endswith(".py") else name for name in allowed)
+    config = parse(header["config"], str(path), Origin(allowed_modules=modules), {})
+    features, model = config.features, config.model
+    parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, array in arrays.items():
+        parts[key.partition("/")[0]][key] = array
+
+    def tree(layout: object, name: str) -> object:
+        return trees.unflatten(layout, parts[name.partition("/")[0]], name)
+
+    def lesson(prefix: str, names: list[str]) -> Lesson:
+        signals = tree(features.signal_type, f"{prefix}/signals")
+        thumbnails, ends = arrays[f"{prefix}/thumbnails"], arrays[f"{prefix}/thumbnail_ends"]
+        examples = (
+            Example(name, arrays[f"{prefix}/digests"][row].tobytes(), trees.take(signals, row), thumbnails[a:b].tobytes())
+            for row, (name, (a, b)) in enumerate(zip(names, itertools.pairwise([0, *ends]), strict=True))
+        )
+        return Lesson(tuple(examples), tree(model.posterior_type, f"{prefix}/posterior"))
+
+    try:
+        state, knowledge = tree(features.state_type, "state"), tree(model.knowledge_type, "knowledge")
+        calibration = trees.unflatten(Calibration, parts["calibration"], "calibration")
+        lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
+    except KeyError as error:
+        raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
+    names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
+    known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
+    return Recognizer(config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons)

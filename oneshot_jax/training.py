@@ -1,0 +1,73 @@
+"""`fit`: from a config and known classes to a recognizer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oneshot_jax.config import Config, load_config
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.sources import as_pictures, conflicts, open_dataset
+from oneshot_jax.errors import OneshotError, note
+from oneshot_jax.extraction import check_readable, read_all
+from oneshot_jax.fitting import Fitter
+from oneshot_jax.lessons import KnownPictures
+from oneshot_jax.recognizer import Recognizer
+
+
+def open_data(config: Config, data: Any, background: Any = None) -> Dataset:
+    """The config's data, or the user's in its place, with no picture under two labels."""
+    rank = config.features.array_rank
+    dataset = open_dataset(data, config.data, rank)
+    if background is not None:
+        dataset = replace(dataset, background=as_pictures(background, rank))
+    pictures = dataset.pictures
+    copies = conflicts(read_all(lambda picture: picture.digest, pictures), dataset.labels)
+    doubtful = {row for rows in copies for row in rows}
+    try:
+        check_readable(config.features, [pictures[row] for row in doubtful])
+    except OneshotError:
+        return dataset  # Empty files are all alike. They are named with the other broken ones when read.
+    # One of the labels is wrong, and the picture could leak from known to test classes.
+    for rows in copies:
+        note(f"Left out one picture with two labels: {' and '.join(pictures[row].name for row in rows)}.")
+    return dataset.select(row for row in range(len(pictures)) if row not in doubtful)
+
+
+def _check_extensible(earlier: Recognizer, config: Config, known: KnownPictures) -> None:
+    for part in ("seed", "features", "calibration"):
+        if getattr(earlier.config, part) != getattr(config, part):
+            raise OneshotError(f"To extend a model, the config's {part} must be as it was in the first fit.")
+    if not np.array_equal(earlier.known.digests, known.digests):
+        raise OneshotError("To extend a model, give the same known pictures as in the first fit.")
+    if not config.model.extends(earlier.config.model):
+        raise OneshotError(
+            "The config's model does not extend the saved one: it must ask for more (such as a larger "
+            f"model.splits) and be otherwise the same. The saved one has {earlier.config.model.table()}."
+        )
+
+
+def fit(
+    config: Any,
+    data: Any = None,
+    *,
+    background: Any = None,
+    extend: Recognizer | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> Recognizer:
+    """Learn a prior from known classes.
+
+    `config` is a path, a shipped name or a dict, and `changes` alters it by dotted key. `data` is a folder
+    or zip with a folder a class, a dict from label to pictures, or a tuple (pictures, labels). `extend` is
+    an earlier fit to add to; its classes are relearned.
+    """
+    config = load_config(config, changes)
+    dataset = open_data(config, data, background)
+    known, fitter = KnownPictures.of(dataset), Fitter(dataset, config.seed)
+    if extend:
+        _check_extensible(extend, config, known)
+        fitter.continue_from(extend.scorer, config.calibration)
+    recognizer = Recognizer(config, fitter.fit(config.features, config.model, config.calibration), known)
+    lessons = extend.lessons if extend else {}
+    return recognizer.with_examples({label: lesson.examples for label, lesson in lessons.items()})
