@@ -19,8 +19,9 @@ R = TypeVar("R")
 
 _WORKER = "oneshot-worker"
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
-# than one. Cores are used by running whole batches side by side instead.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# than one. Cores are used by running whole batches side by side instead. It also drops optimisation
+# barriers before fusing, and kernels here rely on them to keep their inner loops vectorised.
+_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander"}
 
 
 def cores() -> int:

@@ -23,10 +23,11 @@ class Elliptical(NamedTuple):
     """The Student-t's degrees of freedom, or `None` for a Gaussian."""
 
     def squared_distance(self, points: Float[Array, "... n d"]) -> Float[Array, "... n"]:
-        offset, size = points - self.centre[..., None, :], points.shape[-1]
-        if size > _UNROLLED or size > 1 and points.shape[-2] < 256:
-            return jnp.square(offset @ self.whitener.mT).sum(-1)
-        rows = (sum(self.whitener[..., i, j, None] * offset[..., j] for j in range(i + 1)) for i in range(size))
+        count, size = points.shape[-2:]
+        if size != 1 and (count < 256 or not 0 < size <= _UNROLLED):
+            return jnp.square((points - self.centre[..., None, :]) @ self.whitener.mT).sum(-1)
+        offsets = [points.mT[..., j, :] - self.centre[..., j, None] for j in range(size)]
+        rows = (sum(self.whitener[..., i, j, None] * offsets[j] for j in range(i + 1)) for i in range(size))
         return sum(jnp.square(row) for row in rows)  # type: ignore[return-value]
 
     def at_distance(self, squared: Float[Array, "... n"]) -> Float[Array, "... n"]:

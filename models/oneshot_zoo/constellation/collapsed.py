@@ -12,7 +12,7 @@ from oneshot_jax.distributions.normal_wishart import Statistics
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, describe, random_regions, weigh
 from oneshot_zoo.constellation.parameters import Evidence, Hyperparameters
 from oneshot_zoo.constellation.problem import Problem
-from oneshot_zoo.constellation.scenes import in_precision
+from oneshot_zoo.constellation.scenes import Scene, in_precision
 
 
 class Allocation(NamedTuple):
@@ -31,8 +31,9 @@ def random_allocation(problem: Problem, key: PRNGKeyArray) -> Allocation:
 def _chosen(problem: Problem, allocation: Allocation) -> tuple[Hypotheses, Array, Array]:
     """Each picture's hypothesis, with its parts' appearances and their background densities."""
 
-    def one(scene: Array, regions: Array) -> tuple[Hypotheses, Array, Array]:
-        return describe(scene, regions), scene.appearance[regions], scene.log_background[regions]  # type: ignore
+    def one(scene: Scene, regions: Array) -> tuple[Hypotheses, Array, Array]:
+        only = trees.take(describe(scene, regions[None]), (..., 0))
+        return only, scene.appearance[regions], scene.log_background[regions]
 
     return jax.vmap(one)(problem.scenes, allocation.regions)
 
@@ -88,8 +89,8 @@ def sweep(
         densities = in_precision(problem.prior.update(evidence_of(problem, allocation, others)).predictive(), jnp.float32)
         own, terms = weigh(densities, *trees.take((scenes, hypotheses), number), search)
         tempered = jnp.where(terms > -jnp.inf, power.astype(jnp.float32) * terms, -jnp.inf)
-        component, index = jnp.divmod(_categorical(tempered.ravel(), jax.random.fold_in(key, number)), terms.shape[1])
-        regions = jnp.broadcast_to(own.regions, (*terms.shape, own.regions.shape[-1]))[component, index]
+        index = _categorical(tempered.ravel(), jax.random.fold_in(key, number))
+        component, regions = index // terms.shape[1], own.at(terms, index)
         return Allocation(
             allocation.component.at[number].set(component.astype(jnp.int32)), allocation.regions.at[number].set(regions)
         )

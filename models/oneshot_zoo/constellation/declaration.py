@@ -35,7 +35,7 @@ def program(prior: ConstellationPrior, hyperparameters: Hyperparameters, scenes:
             table = jnp.asarray(combinations(scenes.radius.shape[1], parts))
             valid = scenes.present[:, table].all(-1)
             hypothesis = numpyro.sample("hypothesis", distributions.Categorical(logits=jnp.where(valid, 0.0, -jnp.inf)))
-            shape = Vindex(jax.vmap(lambda scene: every_hypothesis(scene, parts).shape)(scenes))[picture, hypothesis, :]
+            shape = Vindex(jax.vmap(lambda scene: every_hypothesis(scene, parts).shape.T)(scenes))[picture, hypothesis, :]
             regions = table[hypothesis]
             appearance = scenes.appearance[picture[:, None], regions]
             uniform_shape = 2 * (parts - 1) * jnp.log(scenes.radius[picture, regions[..., 0]])

@@ -31,12 +31,17 @@ class Search(Settings):
 
 
 class Hypotheses(NamedTuple):
-    """A beam has a leading axis of components, each with its own hypotheses."""
+    """Hypotheses run along the last axis, so loops over them vectorise. A beam's have a leading axis of components."""
 
-    regions: Int[Array, "... hypotheses parts"]
-    shape: Float[Array, "... hypotheses shape"]
+    regions: Int[Array, "... parts hypotheses"]
+    shape: Float[Array, "... shape hypotheses"]
     log_base: Float[Array, "... hypotheses"]
     """The hypothesis's prior over the background's shape density. Minus infinity if it is not valid."""
+
+    def at(self, terms: Array, index: Array) -> Int[Array, " parts"]:
+        """The regions of the hypothesis that has this place in the flattened `terms`."""
+        component, hypothesis = jnp.divmod(index, terms.shape[1])
+        return (self.regions if self.regions.ndim == 2 else self.regions[component])[:, hypothesis]
 
 
 @functools.cache
@@ -62,12 +67,12 @@ def relative_positions(positions: Any, scale: Any) -> Any:
     return relative.reshape(*scale.shape, 2 * relative.shape[-2])
 
 
-def describe(scene: Scene, regions: Int[Array, "... parts"]) -> Hypotheses:
+def describe(scene: Scene, regions: Int[Array, "... hypotheses parts"]) -> Hypotheses:
     parts, scale = regions.shape[-1], scene.radius[regions[..., 0]]
     valid = scene.present[regions[..., -1]] & (jnp.diff(regions) > 0).all(-1)
     # Uniform over a picture of area 1, a position in units of the scale has density scale squared.
     log_base = -log_count(scene, parts) - 2 * (parts - 1) * jnp.log(scale)
-    return Hypotheses(regions, relative_positions(scene.position[regions], scale), jnp.where(valid, log_base, -jnp.inf))
+    return Hypotheses(regions.mT, relative_positions(scene.position[regions], scale).mT, jnp.where(valid, log_base, -jnp.inf))
 
 
 def every_hypothesis(scene: Scene, parts: int) -> Hypotheses:
@@ -120,12 +125,15 @@ def weigh(
 ) -> tuple[Hypotheses, Float[Array, "components hypotheses"]]:
     """The logs of the terms of equation 9, for these hypotheses or, given none, for a beam's."""
     appearance = densities.appearance.log_prob(scene.appearance) - scene.log_background
-    appearance = jnp.where(scene.present, appearance, -jnp.inf)
+    # The barriers keep XLA from fusing everything into one loop that it cannot vectorise.
+    appearance, densities, hypotheses = jax.lax.optimization_barrier((jnp.where(scene.present, appearance, -jnp.inf), densities, hypotheses))
     if hypotheses is None:
         hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance))
-    regions = jnp.broadcast_to(hypotheses.regions, (len(appearance), *hypotheses.regions.shape[-2:]))
-    looks = sum(
-        jnp.take_along_axis(appearance[:, part], regions[..., part], 1, mode="promise_in_bounds")
-        for part in range(regions.shape[-1])
-    )
-    return hypotheses, densities.log_weight[:, None] + densities.shape.log_prob(hypotheses.shape) + looks + hypotheses.log_base
+
+    def looks(table: Float[Array, "parts regions"], regions: Int[Array, "parts hypotheses"]) -> Array:
+        rows = zip(table, regions, strict=True)
+        return sum(row.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for row, own in rows)
+
+    by_component = jax.vmap(looks, (0, None if hypotheses.regions.ndim == 2 else 0))(appearance, hypotheses.regions)
+    shape, by_component = jax.lax.optimization_barrier((densities.shape.log_prob(hypotheses.shape.mT), by_component))
+    return hypotheses, densities.log_weight[:, None] + shape + by_component + hypotheses.log_base

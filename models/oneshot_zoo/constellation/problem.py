@@ -53,9 +53,9 @@ def expectations(densities: Densities, problem: Problem, hypotheses: Hypotheses 
         own, terms = weigh(densities, *trees.take((problem.scenes, hypotheses), number), search)
         weights = jnp.exp(terms - terms.max())
         responsibility = weights * (1 / weights.sum())
-        slots = jnp.arange(components)[:, None, None], jnp.arange(parts), own.regions
-        taken = jnp.zeros((components, parts, regions)).at[slots].add(responsibility[..., None])
-        return Statistics.of(own.shape, responsibility), taken, jnp.log(weights.sum()) + terms.max()
+        slots = jnp.arange(components)[:, None, None], jnp.arange(parts)[:, None], own.regions
+        taken = jnp.zeros((components, parts, regions)).at[slots].add(responsibility[:, None], mode="promise_in_bounds")
+        return Statistics.of(own.shape.mT, responsibility), taken, jnp.log(weights.sum()) + terms.max()
 
     def visit(number: Int[Array, ""], found: Any) -> Any:
         return jax.tree.map(lambda rows, row: rows.at[number].set(row), found, of_picture(number))

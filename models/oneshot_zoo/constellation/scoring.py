@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from oneshot_jax.parallel import float64, sharded
 from oneshot_zoo.constellation.hypotheses import Search, listed, weigh
-from oneshot_zoo.constellation.parameters import Hyperparameters
+from oneshot_zoo.constellation.parameters import Densities, Hyperparameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
 
 
@@ -17,10 +17,9 @@ def _each_mode(modes: Hyperparameters, scenes: Scene, search: Search) -> tuple[A
     def of_scene(scene: Scene) -> tuple[Array, Array, Array]:
         every = listed(scene, modes.parts, search)
 
-        def of_mode(mode: Array) -> tuple[Array, Array, Array]:
-            own, terms = weigh(mode, scene, every, search)  # type: ignore[arg-type]
-            regions = jnp.broadcast_to(own.regions, (*terms.shape, modes.parts)).reshape(-1, modes.parts)
-            return jax.nn.logsumexp(terms), regions[terms.argmax()], terms.max()
+        def of_mode(mode: Densities) -> tuple[Array, Array, Array]:
+            own, terms = weigh(mode, scene, every, search)
+            return jax.nn.logsumexp(terms), own.at(terms, terms.argmax()), terms.max()
 
         return jax.lax.map(of_mode, densities, batch_size=8)
 
