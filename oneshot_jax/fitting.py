@@ -102,6 +102,9 @@ class Fitter:
         return answer
 
     def _fit(self, features: Features, model: Model, settings: "CalibrationSettings") -> Scorer:
+        if not settings.folds:
+            self.known.require(classes=2, pictures=2, purpose="Fitting")
+            return self.train(features, model)
         self.known.require(classes=4, pictures=2, purpose="Fitting and calibrating")
         folds = held_out_classes(self.known.classes, settings, self.seed)
         trials = defaultdict(list)

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
     for key, array in arrays.items():
         parts[key.partition("/")[0]][key] = array
 
-    def tree(layout: object, name: str) -> object:
+    def tree(layout: Any, name: str) -> Any:
         return trees.unflatten(layout, parts[name.partition("/")[0]], name)
 
     def lesson(prefix: str, names: list[str]) -> Lesson:
@@ -80,7 +81,7 @@ def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
 
     try:
         state, knowledge = tree(features.state_type, "state"), tree(model.knowledge_type, "knowledge")
-        calibration = trees.unflatten(Calibration, parts["calibration"], "calibration")
+        calibration = tree(Calibration | None, "calibration")
         lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
     except KeyError as error:
         raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error

@@ -136,6 +136,7 @@ def open_dataset(data: Any, settings: DataSettings, rank: int | None = None) -> 
     unlabelled = dataset.matching(settings.background)
     dataset = replace(dataset, background=[*dataset.background, *dataset.only(unlabelled).pictures])
     dataset = dataset.without([*unlabelled, *dataset.matching(*settings.exclude)])
+    dataset = dataset.only(dataset.matching(*settings.classes) or dataset.classes)
     return dataset.thinned(settings.per_class) if settings.per_class else dataset
 
 

@@ -124,6 +124,10 @@ class Evaluation:
             and all(settings.get(key.rpartition(".")[2], value) == value for key, value in row.settings.items())
         ]
 
+    def curve(self, task: str | None = None) -> list[Row]:
+        """The model's rows in the order of the swept values."""
+        return sorted(self.find(task=task), key=lambda row: list(row.settings.values()))
+
     def as_json(self) -> dict[str, Any]:
         return {
             "error": self.error,

@@ -1,6 +1,7 @@
 """VBEM for the constellation (section 2.2.2), from several starts."""
 
 import functools
+import math
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal
 
@@ -82,8 +83,7 @@ class Restarted(Inference):
         """Every run, whatever its status."""
         seeds = np.stack([np.full(self.restarts, seed), np.arange(self.restarts)], 1).astype(np.uint32)
         run = functools.partial(_runs, problem.padded(), method=self, search=search)
-        each = -(-self.restarts // (2 * jax.device_count()))
-        return trees.take(in_shares(run, trees.padded(seeds, 2 * each * jax.device_count()), each), slice(self.restarts))
+        return in_shares(run, seeds, math.gcd(self.restarts, 4))
 
     def infer(self, problem: Problem, prior: Any, search: Search, budget: Budget) -> Fit:
         solutions = self.solutions(problem, search, budget.seed)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from PIL import Image
 
+from oneshot_jax import trees
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.extraction import read_all
@@ -53,7 +54,7 @@ def _around_ink(image: Image.Image) -> Image.Image:
 
 
 class Convnet(Features):
-    """A five-layer network, trained with optax on the known classes and averaged over warped views."""
+    """Five-layer networks, trained with optax on the known classes and averaged over warped views."""
 
     state_type: ClassVar[Any] = dict[str, np.ndarray]
     batch: ClassVar[int] = 64
@@ -64,7 +65,10 @@ class Convnet(Features):
     colour: bool = setting(False, "Look at colour as well as brightness.")
     centre_ink: bool = setting(False, "For dark drawings on white: centre and scale each by its ink.")
     width: int = setting(32, "Channels in the first layer. Later ones have up to four times as many.", ge=2)
-    steps: int = setting(3000, "Training steps, of 128 pictures each.", ge=2)
+    networks: int = setting(3, "Networks trained apart, whose embeddings are joined.", ge=1)
+    steps: int = setting(600, "Training steps of each, of 128 pictures.", ge=2)
+    learning_rate: float = setting(3e-3, "AdamW's peak.", gt=0)
+    class_centres: bool = setting(False, "Also learn a centre for each known class. Helps when there are hundreds.")
     warps: Warps = setting({}, "")
     symmetries_are_new_classes: bool = setting(False, "Train on turned and mirrored copies as other classes.")
     views: int = setting(8, "Views averaged for each picture: itself, then mild warps.", ge=1)
@@ -80,8 +84,7 @@ class Convnet(Features):
         from oneshot_zoo.features.convnet_training import train
 
         pixels = np.stack(read_all(self.prepare, known.pictures))
-        from oneshot_jax.data.dataset import group_numbers
-        return as_named(train(self, pixels, known.class_numbers, group_numbers(known.classes), seed))
+        return as_named(trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)]))
 
     def extractor(self, state: dict[str, np.ndarray]) -> Callable[[np.ndarray], Array]:
         network = jax.eval_shape(lambda: self.network(jax.random.key(0)))
@@ -91,13 +94,14 @@ class Convnet(Features):
 
 @kernel
 def _mean_embedding(
-    network: Network, moments: Moments, pixels: UInt8[Array, "pictures side side channels"], *, settings: Convnet
+    networks: Network, moments: Moments, pixels: UInt8[Array, "pictures side side channels"], *, settings: Convnet
 ) -> Float[Array, "pictures embedding"]:
     def embed(view: Array) -> Array:
         # Every picture gets the same warps, so its embedding does not depend on its batch.
         keys = jnp.broadcast_to(jax.random.key(view), len(pixels))
         strength = jnp.where(view == 0, 0, 0.5)
-        return network(views(pixels, jnp.zeros(len(pixels), int), keys, settings.warps, strength), moments)[0]
+        seen = views(pixels, jnp.zeros(len(pixels), int), keys, settings.warps, strength)
+        return jnp.hstack([trees.take(networks, n)(seen, trees.take(moments, n))[0] for n in range(settings.networks)])
 
     mean = jax.lax.map(embed, jnp.arange(settings.views)).mean(0)
     return mean / jnp.linalg.norm(mean, axis=1, keepdims=True)

@@ -1,7 +1,6 @@
 """Training the network so that pictures of one class land together."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from oneshot_jax import trees
 from oneshot_jax.cache import Checkpoint
+from oneshot_jax.data.dataset import Dataset, group_numbers
 from oneshot_jax.parallel import kernel, thread_map
 from oneshot_jax.progress import track
 from oneshot_zoo.features.convnet import Convnet, as_named, from_named, views
@@ -19,10 +19,10 @@ from oneshot_zoo.features.convnet_network import EMBEDDING, Moments, Network
 
 # A step averages this many batches, computed side by side. Fixed, so that cores do not change the model.
 _SHARDS = 2
-_BATCH = 64
-_SHARPNESS = 16.0
-import os
-_SHARPNESS = float(os.environ.get("SH", 16)); _MARGIN = float(os.environ.get("MG", 0.1)); _LR = float(os.environ.get("LR", 3e-3)); _WD = float(os.environ.get("WD", .05)); _MIR=int(os.environ.get("MIR",0)); _CON=float(os.environ.get("CON",0)); _PRO=float(os.environ.get("PRO",1))
+_PAIRS = 32
+_PAIR_SHARPNESS = 10.0
+_CENTRE_SHARPNESS = 16.0
+_MARGIN = 0.1
 
 
 class _Trained(NamedTuple):
@@ -38,9 +38,13 @@ class _Batch(NamedTuple):
     seed: Int[np.ndarray, ""]
 
 
-def _optimiser(steps: int) -> optax.GradientTransformation:
-    schedule = optax.warmup_cosine_decay_schedule(0.0, _LR, steps // 20, steps)
-    return optax.adamw(schedule, weight_decay=_WD)
+def _optimiser(settings: Convnet) -> optax.GradientTransformation:
+    schedule = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, settings.steps // 20, settings.steps)
+    return optax.adamw(schedule, weight_decay=0.05)
+
+
+def _cross_entropy(logits: Array, answers: Array | np.ndarray) -> Array:
+    return optax.softmax_cross_entropy_with_integer_labels(logits, answers).mean()
 
 
 def _embed(network: Network, batch: _Batch, settings: Convnet, strength: float) -> tuple[Array, Moments]:
@@ -52,21 +56,22 @@ def _embed(network: Network, batch: _Batch, settings: Convnet, strength: float) 
 def _gradient(trained: _Trained, batch: _Batch, *, settings: Convnet) -> _Trained:
     def loss(trained: _Trained) -> Array:
         embedded, _ = _embed(trained.network, batch, settings, 1.0)
-        cosines = embedded @ trained.centres.T * jax.lax.rsqrt((trained.centres**2).sum(1))
-        logits = _SHARPNESS * (cosines - _MARGIN * jax.nn.one_hot(batch.target, len(trained.centres)))
-        total = _PRO*optax.softmax_cross_entropy_with_integer_labels(logits, batch.target).mean()
-        if _CON:
-            s = 10*embedded@embedded.T - 100*jnp.eye(_BATCH)
-            total += _CON*optax.softmax_cross_entropy_with_integer_labels(s, jnp.arange(_BATCH)^1).mean()
+        # Each picture must pick out its partner, the next or the last in the batch, from all the others.
+        logits = _PAIR_SHARPNESS * embedded @ embedded.T - 100 * jnp.eye(len(embedded))
+        total = _cross_entropy(logits, jnp.arange(len(embedded)) ^ 1)
+        if settings.class_centres:
+            cosines = embedded @ trained.centres.T * jax.lax.rsqrt((trained.centres**2).sum(1))
+            margins = _MARGIN * jax.nn.one_hot(batch.target, len(trained.centres))
+            total += _cross_entropy(_CENTRE_SHARPNESS * (cosines - margins), batch.target)
         return total
 
     return jax.grad(loss)(trained)
 
 
 @kernel
-def _step(trained: _Trained, state: Any, gradients: list[_Trained], *, steps: int) -> tuple[_Trained, Any]:
+def _step(trained: _Trained, state: Any, gradients: list[_Trained], *, settings: Convnet) -> tuple[_Trained, Any]:
     mean = jax.tree.map(lambda *shards: sum(shards) / len(shards), *gradients)
-    updates, state = _optimiser(steps).update(mean, state, trained)
+    updates, state = _optimiser(settings).update(mean, state, trained)
     return optax.apply_updates(trained, updates), state
 
 
@@ -76,43 +81,39 @@ def _moments(network: Network, batch: _Batch, *, settings: Convnet) -> Moments:
 
 
 @kernel
-def _start(seed: int, *, settings: Convnet, classes: int, steps: int) -> tuple[_Trained, Any]:
+def _start(seed: int, *, settings: Convnet, classes: int) -> tuple[_Trained, Any]:
     network_key, centre_key = jax.random.split(jax.random.key(seed))
     trained = _Trained(settings.network(network_key), 0.03 * jax.random.normal(centre_key, (classes, EMBEDDING)))
-    return trained, _optimiser(steps).init(trained)
+    return trained, _optimiser(settings).init(trained)
 
 
-def train(
-    settings: Convnet, pixels: np.ndarray, classes: np.ndarray, groups, seed: int
-) -> tuple[Network, Moments]:
+def train(settings: Convnet, pixels: np.ndarray, known: Dataset, seed: int) -> tuple[Network, Moments]:
     """Resumes from a checkpoint if the same training was interrupted."""
     symmetries = 8 if settings.symmetries_are_new_classes else 1
-    steps = settings.steps
-    rows = [np.flatnonzero(classes==c) for c in range(classes.max()+1)]
+    rows, groups, steps = list(known.rows.values()), group_numbers(known.classes), settings.steps
 
     def batch(*index: int) -> _Batch:
+        """Two pictures each of some classes, from as few groups as possible: those are the hard rivals."""
         rng = np.random.default_rng([seed, *index])
-        chosen, symmetry = rng.integers(len(pixels), size=_BATCH), rng.integers(symmetries, size=_BATCH)
-        if _CON:
-            order = np.argsort(rng.permutation(groups.max()+1)[groups]+rng.random(len(groups)))[:_BATCH//2]
-            chosen = np.concatenate([rng.choice(rows[c],2,replace=False) for c in order]); symmetry[:]=symmetry[0]
-        target = classes[chosen] * symmetries + symmetry
-        if _MIR: symmetry = rng.integers(2, size=_BATCH)
+        classes = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(groups)))[:_PAIRS]
+        chosen = np.concatenate([rng.choice(rows[number], 2, replace=False) for number in classes])
+        symmetry = np.full(len(chosen), rng.integers(symmetries))
+        target = np.repeat(classes, 2) * symmetries + symmetry
         return _Batch(pixels[chosen], symmetry, target, rng.integers(2**31, dtype=np.int32))
 
     def shard(trained: _Trained, step: int, number: int) -> _Trained:
         return jax.block_until_ready(_gradient(trained, batch(step, number), settings=settings))
 
-    progress = (0, *_start(seed, settings=settings, classes=symmetries * (int(classes.max()) + 1), steps=steps))
-    checkpoint = Checkpoint(trees.digest(repr(settings.table()), str(seed), pixels, classes))
+    progress = (0, *_start(seed, settings=settings, classes=symmetries * len(rows) * settings.class_centres))
+    checkpoint = Checkpoint(trees.digest(settings.fingerprint(), str(seed), pixels, known.class_numbers, groups))
     if saved := checkpoint.resume(dict[str, np.ndarray]):
         progress = from_named(progress, saved)
     first, trained, state = progress
     for step in track(range(first, steps), "Training the network", steps - int(first)):
         gradients = list(thread_map(functools.partial(shard, trained, step), range(_SHARDS)))
-        trained, state = _step(trained, state, gradients, steps=steps)
+        trained, state = _step(trained, state, gradients, settings=settings)
         if checkpoint.is_due():
             checkpoint.save(as_named((step + 1, trained, state)))
     checkpoint.clear()
     samples = [_moments(trained.network, batch(steps, number), settings=settings) for number in range(32)]
-    return trained.network, jax.tree.map(lambda moments: moments.mean(0), trees.stack(samples))
+    return trees.to_host(trained.network), jax.tree.map(lambda moments: moments.mean(0), trees.stack(samples))

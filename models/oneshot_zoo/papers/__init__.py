@@ -1,0 +1,1 @@
+"""Each paper's experiments and claims, for `oneshot reproduce`."""
