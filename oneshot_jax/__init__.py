@@ -15,7 +15,17 @@ if TYPE_CHECKING:
     from oneshot_jax.storage import load
     from oneshot_jax.training import fit
 
-__all__ = ["OneshotError", "Recognizer", "compare", "evaluate", "fetch", "fit", "load", "load_config", "reproduce"]
+__all__ = [
+    "OneshotError",
+    "Recognizer",
+    "compare",
+    "evaluate",
+    "fetch",
+    "fit",
+    "load",
+    "load_config",
+    "reproduce",
+]
 
 # Imported on first use, so that `oneshot --help` does not wait for JAX.
 _HOMES = {

@@ -1,34 +1,40 @@
 """From a model's raw scores to log Bayes factors that can be believed, and on to decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 
 # The map is fitted for choices between two and among dozens at once, which read different parts of it.
 _PRIOR_LOG_ODDS = (0.0, -3.0)
 _BEND_PENALTY = 2e-3
 
 
-class Calibration(NamedTuple):
-    """For each number of examples, a rising map with one bend."""
+class Level(NamedTuple):
+    """What a calibration depends on."""
 
-    shots: Float[np.ndarray, " levels"]
+    regime: int
+    shots: int
+
+
+class Calibration(NamedTuple):
+    """For each level, a rising map with one bend."""
+
+    levels: Int[np.ndarray, "levels 2"]
     bend: Float[np.ndarray, " levels"]
     """The raw score at which the slope changes."""
     coefficients: Float[np.ndarray, "levels 3"]
     """The value at the bend, and the slopes below and above it."""
 
-    def apply(self, scores: np.ndarray, shots: int) -> np.ndarray:
+    def apply(self, scores: np.ndarray, level: Level) -> np.ndarray:
         """Between calibrated numbers of examples, interpolates in their logarithm."""
-        possible = scores > -np.inf
-        levels = np.eye(len(self.shots))
-        shares = [np.interp(np.log(max(shots, 1)), np.log(self.shots), level) for level in levels]
+        possible, (regimes, shots) = scores > -np.inf, self.levels.T
+        (rows,) = np.nonzero(regimes == (level.regime if level.regime in regimes else regimes[0]))
+        place = np.interp(np.log(max(level.shots, 1)), np.log(shots[rows]), rows)
         mapped = sum(
-            share * (_basis(np.where(possible, scores, 0), bend) @ coefficients)
-            for share, bend, coefficients in zip(shares, self.bend, self.coefficients, strict=True)
-            if share
+            (1 - abs(row - place)) * (_basis(np.where(possible, scores, 0), self.bend[row]) @ self.coefficients[row])
+            for row in rows[abs(rows - place) < 1]
         )
         return np.where(possible, mapped, -np.inf)
 
@@ -92,11 +98,11 @@ def _fit_level(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]
     return middle + bend * spread, bent / [1, spread, spread]
 
 
-def fit_calibration(
-    shots: Sequence[int], scores: Sequence[Float[np.ndarray, " trials"]], same: Sequence[Bool[np.ndarray, " trials"]]
-) -> Calibration:
-    bends, coefficients = zip(*map(_fit_level, scores, same), strict=True)
-    return Calibration(np.array(shots, float), np.array(bends), np.array(coefficients))
+def fit_calibration(trials: Mapping[Level, tuple[np.ndarray, np.ndarray]]) -> Calibration:
+    """From each level's raw scores, and whether each was of the class taught."""
+    levels = sorted(trials)
+    bends, coefficients = zip(*(_fit_level(*trials[level]) for level in levels), strict=True)
+    return Calibration(np.array(levels), np.array(bends), np.array(coefficients))
 
 
 def class_probabilities(

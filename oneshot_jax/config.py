@@ -40,7 +40,11 @@ class DataSettings(Settings):
 class CalibrationSettings(Settings):
     """How scores become probabilities, on known classes that the scorer did not train on."""
 
-    folds: int = setting(1, "1 holds classes out for good. More cross-validates, then refits on all. 0 leaves scores raw.", ge=0)
+    folds: int = setting(
+        1,
+        "1 holds classes out for good. More cross-validates, then refits on all. 0 leaves scores raw.",
+        ge=0,
+    )
     held_out: float = setting(0.2, "With one fold, the share of known classes held out.", gt=0, lt=1)
     shots: tuple[int, ...] = setting((1, 2, 5), "Numbers of examples to calibrate at.", min_length=1)
     lessons: int = setting(200, "Classes learned at each number of examples, over all folds.", ge=4)
@@ -109,7 +113,9 @@ def _explain(error: ValidationError, source: str) -> OneshotError:
 def parse(table: Mapping[str, Any], source: str, origin: Origin, changes: Mapping[str, Any]) -> Config:
     nested: dict[str, Any] = {}
     ordered = sorted(copy.deepcopy(dict(table)).items(), key=lambda item: item[0] in _MODEL_TABLES)
-    kinds_first = sorted(changes.items(), key=lambda item: (item[0].count("."), not item[0].endswith(".kind")))
+    kinds_first = sorted(
+        changes.items(), key=lambda item: (item[0].count("."), not item[0].endswith(".kind"))
+    )
     for key, value in [*ordered, *copy.deepcopy(kinds_first)]:
         _assign(nested, key, value)
     try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oneshot_jax import trees
-from oneshot_jax.calibration import fit_calibration
+from oneshot_jax.calibration import Level, fit_calibration
 from oneshot_jax.data.dataset import Dataset, group_numbers
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.extraction import check_readable, extract
@@ -55,7 +55,9 @@ class Fitter:
         self._features(scorer.features, held_out, scorer.state)
 
     def _never_trained_on(self, settings: "CalibrationSettings") -> tuple[int, ...]:
-        return tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if settings.folds == 1 else ()
+        return (
+            tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if settings.folds == 1 else ()
+        )
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
         classes = self.known.classes
@@ -64,7 +66,9 @@ class Fitter:
     def trained_on(self, settings: "CalibrationSettings") -> Dataset:
         return self._without(self._never_trained_on(settings))
 
-    def _features(self, features: Features, held_out: tuple[int, ...], state: Any = None) -> tuple[Any, Any, Any]:
+    def _features(
+        self, features: Features, held_out: tuple[int, ...], state: Any = None
+    ) -> tuple[Any, Any, Any]:
         """The state, and the signals of the known and of the background pictures."""
         key = features, held_out if features.trained else ()
         if key not in self._extracted:
@@ -74,20 +78,25 @@ class Fitter:
                 state = features.fit(self._without(key[1]), self.seed)
             count = len(self.known.pictures)
             signals = extract(features, state, [*self.known.pictures, *self.known.background])
-            self._extracted[key] = state, *(trees.take(signals, s) for s in (slice(count), slice(count, None)))
+            self._extracted[key] = (
+                state,
+                *(trees.take(signals, s) for s in (slice(count), slice(count, None))),
+            )
         return self._extracted[key]
 
     def train(self, features: Features, model: Model, held_out: tuple[int, ...] = ()) -> Scorer:
         """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
         state, signals, background = self._features(features, held_out)
-        classes = self.known.class_numbers
-        if held_out:
-            rows = np.flatnonzero(~np.isin(classes, held_out))
-            signals, classes = trees.take(signals, rows), np.unique(classes[rows], return_inverse=True)[1]
-            background = trees.take(background, np.flatnonzero(~self._held_out_background()))
         earlier = self._latest.get(key := (features, model.kind, held_out))
         previous = earlier.knowledge if earlier and model.extends(earlier.model) else None
-        known = Known(signals, classes, background if self.known.background else signals, self.seed, previous)
+        if not self.known.background:
+            background = signals
+        elif held_out:
+            background = trees.take(background, np.flatnonzero(~self._held_out_background()))
+        groups = group_numbers(self.known.classes)
+        known = Known(signals, self.known.class_numbers, background, self.seed, previous, groups)
+        if held_out:
+            known = known.of_classes(~np.isin(np.arange(len(groups)), held_out))
         self._latest[key] = Scorer(features, state, model, trees.to_host(model.fit(known)), self.seed)
         return self._latest[key]
 
@@ -110,24 +119,26 @@ class Fitter:
         trials = defaultdict(list)
         for fold in folds:
             scorer = self.train(features, model, tuple(fold))
-            for shots, scores, same in self._trials(scorer, fold, settings, len(folds)):
-                trials[shots].append((scores / model.evidence_terms(scorer.knowledge), same))
-        levels = {shots: trees.concatenate(found) for shots, found in sorted(trials.items())}
+            for level, scores, same in self._trials(scorer, fold, settings, len(folds)):
+                trials[level].append((scores / model.evidence_terms(scorer.knowledge), same))
+        levels = {level: trees.concatenate(found) for level, found in sorted(trials.items())}
         levels = {k: (s, same) for k, (s, same) in levels.items() if len(set(same[np.isfinite(s)])) == 2}
         if not levels:
             raise OneshotError("Too few of the known pictures can be scored to calibrate on. Are they blank?")
         if settings.folds > 1:
             scorer = self.train(features, model)
-        calibration = fit_calibration(list(levels), *zip(*levels.values(), strict=True))
+        calibration = fit_calibration(levels)
         return replace(scorer, calibration=calibration.for_terms(model.evidence_terms(scorer.knowledge)))
 
     def _trials(
         self, scorer: Scorer, fold: np.ndarray, settings: "CalibrationSettings", folds: int
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """For each number of examples: scores of held-out pictures, and which were of the class taught."""
+    ) -> Iterator[tuple[Level, np.ndarray, np.ndarray]]:
+        """For each class taught: scores of held-out pictures, and which were of that class."""
         rng = np.random.default_rng([self.seed, 2])
         _, signals, background = self._features(scorer.features, tuple(fold))
-        background = trees.take(background, np.flatnonzero(self._held_out_background())[: settings.queries // 4])
+        background = trees.take(
+            background, np.flatnonzero(self._held_out_background())[: settings.queries // 4]
+        )
         room = settings.queries - trees.length(background)
         if len(fold) > (most := max(room // _LEAST_QUERIES_A_CLASS, 2)):
             fold = np.concatenate([run[: most // 2] for run in np.array_split(fold, 2)])
@@ -136,23 +147,25 @@ class Fitter:
         classes = np.repeat(fold, [len(rows) for rows in drawn])
         is_query = np.concatenate([np.arange(len(rows)) < asked for rows in drawn])
         codes = scorer.encode(trees.concatenate([trees.take(signals, np.concatenate(drawn)), background]))
-        queries = np.concatenate([np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))])
+        queries = np.concatenate(
+            [np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))]
+        )
         query_codes = trees.take(codes, queries)
         query_class = np.append(classes[is_query], np.full(trees.length(background), -1))
         groups = group_numbers(self.known.classes)
         pools = {number: scorer.usable(codes, np.flatnonzero(classes == number)) for number in fold}
 
-        def trial(examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            taught = classes[examples[0]]
-            scores = scorer.raw(scorer.learn(trees.take(codes, examples)), query_codes)
+        def trial(examples: np.ndarray) -> tuple[Level, np.ndarray, np.ndarray]:
+            taught, posterior = classes[examples[0]], scorer.learn(trees.take(codes, examples))
+            scores = scorer.raw(posterior, query_codes)
             same = query_class == taught
             # Rivals from the class's own folder are the ones that a user will ask about.
             rival = ~same & ((groups[query_class] == groups[taught]) | (query_class < 0))
             counted = (same | (rival if rival.any() else ~same)) & ~np.isin(queries, examples)
-            return scores[counted], same[counted]
+            return Level(scorer.model.regime(posterior), len(examples)), scores[counted], same[counted]
 
         for shots in settings.shots:
             if able := [pool for pool in pools.values() if len(pool) > shots]:
                 order = np.resize(rng.permutation(len(able)), -(-settings.lessons // folds))
                 lessons = [rng.choice(able[number], shots, replace=False) for number in order]
-                yield shots, *trees.concatenate(list(track(job_map(trial, lessons), "Calibrating", len(lessons))))
+                yield from track(job_map(trial, lessons), "Calibrating", len(lessons))

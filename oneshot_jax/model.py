@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from oneshot_jax import trees
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError
@@ -69,6 +70,14 @@ class Known:
     seed: int
     previous: Any = None
     """Knowledge to add to, from a model that this one `extends`."""
+    groups: Int[np.ndarray, " classes"] | None = None
+    """Classes in one parent folder share a number."""
+
+    def of_classes(self, wanted: Bool[np.ndarray, " classes"]) -> "Known":
+        rows, groups = np.flatnonzero(wanted[self.classes]), None if self.groups is None else self.groups[wanted]
+        signals, classes = trees.take(self.signals, rows), (np.cumsum(wanted) - 1)[self.classes[rows]]
+        background = signals if self.background is self.signals else self.background
+        return replace(self, signals=signals, classes=classes, background=background, groups=groups)
 
     @cached_property
     def rows(self) -> list[np.ndarray]:
@@ -110,8 +119,11 @@ class Model(Plugin):
         """Log Bayes factors. Minus infinity says that a picture cannot hold the thing."""
 
     def declare(self, knowledge: Any, examples: Any) -> None:
-        """The generative model, as a NumPyro program that observes the examples."""
+        """The generative model, as a NumPyro program that observes the examples. Given `None`, it draws them."""
         raise OneshotError(f"The model '{self.kind}' is not declared as a generative model.")
+
+    def is_declared(self) -> bool:
+        return type(self).declare is not Model.declare
 
     def draw(self, knowledge: Any, posterior: Any, count: int, seed: int) -> dict[str, np.ndarray]:
         """Draws of the declared latent sites from a posterior that `learn` gave."""
@@ -130,6 +142,10 @@ class Model(Plugin):
     def prior_same(self) -> float:
         """The probability that two pictures match, before looking."""
         return 0.5
+
+    def regime(self, posterior: Any) -> int:
+        """Classes whose scores are on different scales give different numbers, and are calibrated apart."""
+        return 0
 
     def evidence_terms(self, knowledge: Any) -> int:
         """How many terms a score sums, where that changes with the number of known classes."""

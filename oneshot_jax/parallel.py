@@ -21,7 +21,10 @@ _WORKER = "oneshot-worker"
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
 # than one. Cores are used by running whole batches side by side instead. It also drops optimisation
 # barriers before fusing, and kernels here rely on them to keep their inner loops vectorised.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander"}
+_COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+}
 
 
 def cores() -> int:
@@ -104,7 +107,9 @@ def sharded(function: Callable[..., R]) -> Callable[..., R]:
         mesh = Mesh(jax.devices(), "rows")
         whole, divided = PartitionSpec(), PartitionSpec("rows")
         local = functools.partial(function, **static)
-        mapped = jax.shard_map(local, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False)
+        mapped = jax.shard_map(
+            local, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False
+        )
         everywhere = NamedSharding(mesh, whole)
         return _compile(mapped, in_shardings=everywhere, out_shardings=everywhere)
 

@@ -46,6 +46,10 @@ class Settings(BaseModel):
     def _validate(cls, value: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         if not isinstance(value, dict):
             return handler(value)
+        # A table that names no kind keeps its default's.
+        for key, field in cls.model_fields.items():
+            if isinstance(value.get(key), dict) and isinstance(field.default, dict):
+                value = value | {key: field.default | value[key]}
         if issubclass(cls, Plugin):
             origin = info.context or Origin()
             if inspect.isabstract(cls):
@@ -53,6 +57,9 @@ class Settings(BaseModel):
             value = {"kind": value.get("kind") or registry.name_of(cls.group, cls)} | value
         for key in value.keys() - cls.model_fields.keys():
             raise _bad_key(key, f"no such setting. {suggestion(key, cls.model_fields)}")
+        for key in value:
+            if isinstance(value[key], bool) and cls.model_fields[key].annotation is not bool:
+                raise _bad_key(key, "this setting is not true or false.")
         return handler(value)
 
     def table(self) -> dict[str, Any]:

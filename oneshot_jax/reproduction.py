@@ -29,7 +29,11 @@ class Claim(NamedTuple):
     evidence: str
 
     def as_row(self) -> dict[str, str]:
-        return {"claim": self.text, "verdict": "holds" if self.holds else "does not hold", "evidence": self.evidence}
+        return {
+            "claim": self.text,
+            "verdict": "holds" if self.holds else "does not hold",
+            "evidence": self.evidence,
+        }
 
 
 class Findings(NamedTuple):
@@ -64,16 +68,24 @@ def reproduce(paper: str, report: PathLike, data: PathLike | None = None, quick:
     for settings, source in {(config.data.replace(per_class=1), source) for config, source in runs.values()}:
         open_dataset(source, settings)  # Missing data is reported now, not after the first experiments.
     minutes = sum(experiment.core_seconds for experiment in experiments.values()) / min(cores(), 8) / 60
-    note(f"{len(experiments)} experiments: about {minutes:.0f} minutes on this machine's {cores()} cores, less if resumed.")
+    note(
+        f"{len(experiments)} experiments: about {minutes:.0f} minutes on this machine's {cores()} cores, less if resumed."
+    )
     started, results = time.monotonic(), {}
     for name, (config, source) in runs.items():
         note(f"Running: {name}")
         results[name] = evaluate(config, source)
         note(f"  {results[name].seconds:.0f} s")
     found = plan.findings(results)
-    text = ["A quick run: fewer repeats and smaller settings than the paper's, so the errors are only a guide."] * quick
+    text = [
+        "A quick run: fewer repeats and smaller settings than the paper's, so the errors are only a guide."
+    ] * quick
     claims = [claim.as_row() for claim in found.claims]
-    sections = [Section("The paper's figures and ours", text, list(found.figures)), Section("The paper's claims", table=claims), *found.sections]
+    sections = [
+        Section("The paper's figures and ours", text, list(found.figures)),
+        Section("The paper's claims", table=claims),
+        *found.sections,
+    ]
     write_page(report, plan.title, sections, {name: config.table() for name, (config, _) in runs.items()})
     note(f"Wrote {report} after {time.monotonic() - started:.0f} s.")
     return found

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from oneshot_jax.calibration import Calibration
+from oneshot_jax.calibration import Calibration, Level
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.extraction import extract
@@ -55,7 +55,9 @@ class Scorer:
 
     def log_bayes_factors(self, posterior: Any, shots: int, queries: Any) -> Float[np.ndarray, " queries"]:
         scores = self.raw(posterior, queries)
-        return scores if self.calibration is None else self.calibration.apply(scores, shots)
+        if self.calibration is None:
+            return scores
+        return self.calibration.apply(scores, Level(self.model.regime(posterior), shots))
 
     def usable(self, codes: Any, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that can serve as examples."""

@@ -31,7 +31,10 @@ def save(recognizer: Recognizer, path: PathLike) -> None:
         "state": scorer.state,
         "knowledge": scorer.knowledge,
         "calibration": scorer.calibration,
-        "known": {"digests": known.digests, "names": _as_array(zlib.compress(json.dumps(known.names).encode()))},
+        "known": {
+            "digests": known.digests,
+            "names": _as_array(zlib.compress(json.dumps(known.names).encode())),
+        },
     }
     for number, lesson in enumerate(recognizer.lessons.values()):
         _, digests, signals, thumbnails = zip(*lesson.examples, strict=True)
@@ -48,7 +51,9 @@ def save(recognizer: Recognizer, path: PathLike) -> None:
     header = {
         "config": config,
         "known_classes": known.classes,
-        "examples": [[label, [e.name for e in lesson.examples]] for label, lesson in recognizer.lessons.items()],
+        "examples": [
+            [label, [e.name for e in lesson.examples]] for label, lesson in recognizer.lessons.items()
+        ],
     }
     arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
     model_file.write(path, header, arrays)
@@ -74,7 +79,12 @@ def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
         signals = tree(features.signal_type, f"{prefix}/signals")
         thumbnails, ends = arrays[f"{prefix}/thumbnails"], arrays[f"{prefix}/thumbnail_ends"]
         examples = (
-            Example(name, arrays[f"{prefix}/digests"][row].tobytes(), trees.take(signals, row), thumbnails[a:b].tobytes())
+            Example(
+                name,
+                arrays[f"{prefix}/digests"][row].tobytes(),
+                trees.take(signals, row),
+                thumbnails[a:b].tobytes(),
+            )
             for row, (name, (a, b)) in enumerate(zip(names, itertools.pairwise([0, *ends]), strict=True))
         )
         return Lesson(tuple(examples), tree(model.posterior_type, f"{prefix}/posterior"))
@@ -84,7 +94,11 @@ def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
         calibration = tree(Calibration | None, "calibration")
         lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
     except KeyError as error:
-        raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
+        raise OneshotError(
+            f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs."
+        ) from error
     names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
     known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
-    return Recognizer(config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons)
+    return Recognizer(
+        config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons
+    )

@@ -16,7 +16,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 @app.callback()
 def root(
-    coordinator: Annotated[str | None, Option(metavar="HOST:PORT", help="On several machines: the first one.")] = None,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="On several machines: the first one.")
+    ] = None,
     processes: Annotated[int | None, Option(help="On several machines: how many processes.")] = None,
     process_id: Annotated[int | None, Option(help="On several machines: this one's number, from 0.")] = None,
     slurm: Annotated[bool, Option("--slurm", help="Take those three from SLURM.")] = False,
@@ -42,7 +44,9 @@ def _report(name: str, path: Path | None, *results: Any) -> None:
 @app.command("list")
 def list_names(
     json: options.Json = False,
-    check: Annotated[bool, Option("--check", help="Import every plugin, and name those that are broken.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Import every plugin, and name those that are broken.")
+    ] = False,
 ) -> None:
     """Models, priors, features and configs."""
     found = describe.inventory(check)
@@ -50,7 +54,9 @@ def list_names(
         return print_json(found)
     for group, names in found.items():
         print(f"{group + ':':11}{printable(', '.join(names))}")
-    print("\n`oneshot show NAME` gives a plugin's settings or a config to copy; `oneshot show config`, the rest.")
+    print(
+        "\n`oneshot show NAME` gives a plugin's settings or a config to copy; `oneshot show config`, the rest."
+    )
 
 
 @app.command()
@@ -65,13 +71,18 @@ def fit(
     output: options.Output,
     data: options.Data = None,
     background: Annotated[str | None, Option(metavar="PATH", help="Pictures of no class.")] = None,
-    extend: Annotated[str | None, Option(metavar="FILE", help="Add to this fit, up to the config's size.")] = None,
+    extend: Annotated[
+        str | None, Option(metavar="FILE", help="Add to this fit, up to the config's size.")
+    ] = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Learn the prior from known classes."""
-    earlier, changes = oneshot.load(extend, plugins or ()) if extend else None, options.changes(assignments, {"seed": seed})
+    earlier, changes = (
+        oneshot.load(extend, plugins or ()) if extend else None,
+        options.changes(assignments, {"seed": seed}),
+    )
     _save(oneshot.fit(config, data, background=background, extend=earlier, changes=changes), output)
 
 
@@ -79,8 +90,12 @@ def fit(
 def learn(
     model: options.Model,
     output: options.Output,
-    paths: Annotated[list[str] | None, Argument(metavar="PATH...", help="Class folders' parent, or pictures.")] = None,
-    label: Annotated[str | None, Option(metavar="NAME", help="All the pictures are of this one class.")] = None,
+    paths: Annotated[
+        list[str] | None, Argument(metavar="PATH...", help="Class folders' parent, or pictures.")
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="NAME", help="All the pictures are of this one class.")
+    ] = None,
     forget: Annotated[list[str] | None, Option(metavar="LABEL", help="Drop a learned class first.")] = None,
     plugins: options.Plugins = None,
 ) -> None:
@@ -108,7 +123,16 @@ def predict(
     if json:
         print_json_list(prediction.as_json() for prediction in predictions)
     else:
-        print_table([{"picture": p.path, "answer": p.label or "(none of these)", "probability": f"{p.probability:.3f}"} for p in predictions])
+        print_table(
+            [
+                {
+                    "picture": p.path,
+                    "answer": p.label or "(none of these)",
+                    "probability": f"{p.probability:.3f}",
+                }
+                for p in predictions
+            ]
+        )
     _report("prediction", report, recognizer, predictions)
 
 
@@ -130,7 +154,9 @@ def match(
 
 @app.command()
 def evaluate(
-    config: Annotated[str, Argument(metavar="CONFIG", help="A config or a saved model: a file, or a shipped name.")],
+    config: Annotated[
+        str, Argument(metavar="CONFIG", help="A config or a saved model: a file, or a shipped name.")
+    ],
     data: options.Data = None,
     shots: options.Shots = None,
     repeats: Annotated[int | None, Option(help="Repeats of the protocol.")] = None,
@@ -144,7 +170,9 @@ def evaluate(
     from oneshot_jax import model_file
     from oneshot_jax.evaluation.tables import evaluation_table
 
-    changes = options.changes(assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats})
+    changes = options.changes(
+        assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats}
+    )
     subject = oneshot.load(config, plugins or ()) if model_file.is_model(config) else config
     result = oneshot.evaluate(subject, data, changes=changes)
     print_json(result.as_json()) if json else print_table(evaluation_table(result.rows))
@@ -157,7 +185,9 @@ def compare(
     data: options.Data = None,
     label: Annotated[str | None, Option("--class", metavar="NAME", help="The class to learn.")] = None,
     shots: options.Shots = None,
-    against: Annotated[str | None, Option(metavar="CONFIG", help="Compare with this config's prior, or a named one.")] = None,
+    against: Annotated[
+        str | None, Option(metavar="CONFIG", help="Compare with this config's prior, or a named one.")
+    ] = None,
     max_seconds: Annotated[float | None, Option(help="Time allowed for sampling.")] = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
@@ -167,7 +197,9 @@ def compare(
     """VBEM beside MCMC, or one prior beside another."""
     from oneshot_jax.evaluation.tables import blocks_table, sides_table
 
-    changes = options.changes(assignments, {"seed": seed, "compare.shots": shots, "compare.max_seconds": max_seconds})
+    changes = options.changes(
+        assignments, {"seed": seed, "compare.shots": shots, "compare.max_seconds": max_seconds}
+    )
     result = oneshot.compare(config, data, label=label, against=against, changes=changes)
     if json:
         print_json(result.as_json())
@@ -183,8 +215,12 @@ def compare(
 def reproduce(
     paper: Annotated[str, Argument(metavar="PAPER", help="One of the papers in `oneshot list`.")],
     report: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
-    data: Annotated[str | None, Option(metavar="DIR", help="A folder that holds the data sets' zips.")] = None,
-    quick: Annotated[bool, Option("--quick", help="Fewer repeats and smaller settings: a few minutes.")] = False,
+    data: Annotated[
+        str | None, Option(metavar="DIR", help="A folder that holds the data sets' zips.")
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Fewer repeats and smaller settings: a few minutes.")
+    ] = False,
 ) -> None:
     """Run all of one paper's experiments."""
     found = oneshot.reproduce(paper, report, data, quick)

@@ -32,7 +32,13 @@ def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
             yield from _settings(field.annotation, f"{prefix}{name}.")
         elif name != "kind":
             default = field.default.get("kind") if nested and not field.is_required() else field.default
-            value = "(required)" if field.is_required() else "(unset)" if default is None else json.dumps(default, default=str)
+            value = (
+                "(required)"
+                if field.is_required()
+                else "(unset)"
+                if default is None
+                else json.dumps(default, default=str)
+            )
             about = f"One of the {field.annotation.group} in `oneshot list`." if nested else field.description
             yield f"  {prefix}{name}{'.kind' * nested} = {value}".ljust(38) + f"  {about or ''}"
 
@@ -60,7 +66,12 @@ def describe(name: str) -> str:
 
     if model_file.is_model(name):
         return saved_model(name)
-    lines = [line for g in _SETTABLE if name in registry.names(g) for line in _documented(f"{name} ({g})", registry.load(g, name))]
+    lines = [
+        line
+        for g in _SETTABLE
+        if name in registry.names(g)
+        for line in _documented(f"{name} ({g})", registry.load(g, name))
+    ]
     if name == "config":
         from oneshot_jax.config import Config
 
@@ -68,6 +79,13 @@ def describe(name: str) -> str:
     if name in shipped.configs():
         return shipped.configs()[name].read_text() + "".join(f"\n# {line}" for line in lines)
     if not lines:
-        valid = {"config", *shipped.configs(), *shipped.fitted_models(), *(n for g in _SETTABLE for n in registry.names(g))}
-        raise OneshotError(f"Nothing is named '{name}', and it is not a saved model. {suggestion(name, valid)}")
+        valid = {
+            "config",
+            *shipped.configs(),
+            *shipped.fitted_models(),
+            *(n for g in _SETTABLE for n in registry.names(g)),
+        }
+        raise OneshotError(
+            f"Nothing is named '{name}', and it is not a saved model. {suggestion(name, valid)}"
+        )
     return "\n".join(lines)

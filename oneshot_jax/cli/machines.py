@@ -20,7 +20,13 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None,
 
     # Left to itself, JAX listens on every interface and probes for cloud clusters.
     method = "slurm" if slurm else "deactivate"
-    jax.distributed.initialize(coordinator, processes, process_id, cluster_detection_method=method, coordinator_bind_address=coordinator)
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process_id,
+        cluster_detection_method=method,
+        coordinator_bind_address=coordinator,
+    )
     # The collectives library announces its connections on the real stdout, which --json needs for itself.
     real_stdout = os.dup(1)
     os.dup2(2, 1)

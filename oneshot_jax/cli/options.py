@@ -19,14 +19,24 @@ def _writable(path: Path | None) -> Path | None:
 Config = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a shipped name.")]
 Model = Annotated[str, Argument(metavar="MODEL", help="A saved model, or a shipped name.")]
 Data = Annotated[str | None, Option(metavar="PATH", help="A folder or zip, in place of the config's data.")]
-Output = Annotated[Path, Option("--output", "-o", metavar="FILE", callback=_writable, help="The model to write.")]
-Report = Annotated[Path | None, Option(metavar="FILE.html", callback=_writable, help="Write a page with plots.")]
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="FILE", callback=_writable, help="The model to write.")
+]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", callback=_writable, help="Write a page with plots.")
+]
 Seed = Annotated[int | None, Option(help="In place of the config's seed.")]
 Shots = Annotated[int | None, Option(help="Examples of each class.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: model.splits=256.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: model.splits=256.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
-Plugins = Annotated[list[str] | None, Option("--plugin", metavar="MODULE", help="Let a saved model use this local module.")]
-PriorOdds = Annotated[float | None, Option(help="Odds, before looking, of a match against none. 'inf' rules none out.")]
+Plugins = Annotated[
+    list[str] | None, Option("--plugin", metavar="MODULE", help="Let a saved model use this local module.")
+]
+PriorOdds = Annotated[
+    float | None, Option(help="Odds, before looking, of a match against none. 'inf' rules none out.")
+]
 
 
 def changes(assignments: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:

@@ -28,4 +28,8 @@ def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     lines = [[printable(cell) for cell in line] for line in (rows[0], *(row.values() for row in rows))]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print(
+            "  ".join(
+                cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
+            ).rstrip()
+        )

@@ -46,9 +46,7 @@ class Dataset:
 
     def select(self, rows: Iterable[int]) -> "Dataset":
         chosen = list(rows)
-        return replace(
-            self, pictures=self.at(chosen), labels=[self.labels[row] for row in chosen]
-        )
+        return replace(self, pictures=self.at(chosen), labels=[self.labels[row] for row in chosen])
 
     def only(self, classes: Iterable[str]) -> "Dataset":
         wanted = set(classes)

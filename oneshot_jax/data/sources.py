@@ -27,7 +27,9 @@ def _pictures_among(files: Sequence[File], source: Path) -> list[File]:
     if not pictures:
         raise OneshotError(f"{source}: holds no pictures.")
     if others := [file for file in files if file.suffix not in SUFFIXES]:
-        note(f"{source}: passed over {len(others)} file(s) that are not pictures, such as {others[0].parts[-1]}.")
+        note(
+            f"{source}: passed over {len(others)} file(s) that are not pictures, such as {others[0].parts[-1]}."
+        )
     return pictures
 
 
@@ -102,7 +104,9 @@ def _from_path(path: Path, patterns: Sequence[str], rank: int | None) -> Dataset
         if len(loose) == len(found):
             raise OneshotError(f"{path}: put each class's pictures in a folder of its own.")
         if loose:
-            note(f"{path}: passed over {len(loose)} picture(s) in no class's folder, such as {loose[0].parts[0]}.")
+            note(
+                f"{path}: passed over {len(loose)} picture(s) in no class's folder, such as {loose[0].parts[0]}."
+            )
         found = [file for file in found if len(file.parts) > 1]
         labels = ["/".join(file.parts[:-1]) for file in found]
     return Dataset([Picture(file.name, file.read) for file in found], labels, files=files)

@@ -14,7 +14,7 @@ from oneshot_jax.parallel import thread_map
 
 SYMBOLS = (
     "ABCDEFGHJKLMNPQRSTUVWXYZabdefghkmnqrty2345679"
-    "ΓΔΘΛΞΠΣΦΨΩαβγδεζηθλμξπρστφχψω"  # noqa: RUF001
+    "ΓΔΘΛΞΠΣΦΨΩαβγδεζηθλμξπρστφχψω"
     "∀∂∃∅∇∈∋∓√∝∞∠∧∨∩∪∫∮∴≃≅≈≍≐≠≡≤≥≪≫≺≻⊂⊃⊆⊇⊎⊏⊐⊓⊔⊕⊖⊗⊘⊙⊢⊣⊤⊥⊨⋈"  # noqa: RUF001
     "←↑→↓↔↕↦↩↾⇐⇑⇒⇓⇔<>±÷§¶†‡&#"
 )

@@ -45,7 +45,9 @@ def gaussian(mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]) -
     return Elliptical(mean, root, log_diagonal(root) - mean.shape[-1] / 2 * jnp.log(2 * jnp.pi))
 
 
-def student_t(freedom: Float[Array, "..."], centre: Float[Array, "... d"], scale: Float[Array, "... d d"]) -> Elliptical:
+def student_t(
+    freedom: Float[Array, "..."], centre: Float[Array, "... d"], scale: Float[Array, "... d d"]
+) -> Elliptical:
     root, size = whitener(scale), centre.shape[-1]
     constant = gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * jnp.log(freedom * jnp.pi)
     return Elliptical(centre, root, log_diagonal(root) + constant, freedom)

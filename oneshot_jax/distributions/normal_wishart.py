@@ -84,7 +84,9 @@ class NormalWishart(NamedTuple):
     def expected_log_density(self) -> Elliptical:
         """The Gaussian's log density averaged over this distribution: equation 16, with its constant."""
         density = gaussian(self.mean, self.covariance)
-        return density._replace(log_peak=density.log_peak + (self._jensen_gap() - self.size / self.mean_strength) / 2)
+        return density._replace(
+            log_peak=density.log_peak + (self._jensen_gap() - self.size / self.mean_strength) / 2
+        )
 
     def predictive(self) -> Elliptical:
         """The Student-t density of a new point (section 2.1.4)."""
@@ -114,10 +116,14 @@ class NormalWishart(NamedTuple):
             + (trace + self.size * (other.mean_strength / self.mean_strength - 1 - self.freedom)) / 2
         )
 
-    def log_prob(self, mean: Float[Array, "... d"], precision: Float[Array, "... d d"]) -> Float[Array, "..."]:
+    def log_prob(
+        self, mean: Float[Array, "... d"], precision: Float[Array, "... d d"]
+    ) -> Float[Array, "..."]:
         spread = self.rate + self.mean_strength[..., None, None] * outer(mean - self.mean)
         constant = self.size / 2 * jnp.log(2 * jnp.pi) + self.size * (self.size - 1) / 4 * jnp.log(jnp.pi)
-        exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum((-2, -1))
+        exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum(
+            (-2, -1)
+        )
         return exponent / 2 - self.log_normaliser() - constant
 
     def sample(self, key: PRNGKeyArray) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
@@ -137,5 +143,7 @@ class NormalWishart(NamedTuple):
         batch_axes = self.mean.ndim - 1
         wishart = distributions.Wishart(jnp.asarray(self.freedom), rate_matrix=jnp.asarray(self.rate))
         precision = numpyro.sample(f"{name}_precision", wishart.to_event(batch_axes))
-        normal = distributions.MultivariateNormal(self.mean, precision_matrix=self.mean_strength[..., None, None] * precision)
+        normal = distributions.MultivariateNormal(
+            self.mean, precision_matrix=self.mean_strength[..., None, None] * precision
+        )
         return numpyro.sample(f"{name}_mean", normal.to_event(batch_axes)), precision

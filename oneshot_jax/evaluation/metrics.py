@@ -13,7 +13,9 @@ _Z = 1.959964
 def roc(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False-alarm and hit rates as the threshold falls. Tied scores move together."""
     level = np.unique(-scores, return_inverse=True)[1]
-    false_alarms, hits = (np.cumsum(np.bincount(level + 1, side)) / side.sum() for side in (~positive, positive))
+    false_alarms, hits = (
+        np.cumsum(np.bincount(level + 1, side)) / side.sum() for side in (~positive, positive)
+    )
     return false_alarms, hits
 
 
@@ -30,7 +32,9 @@ def best_threshold(scores: np.ndarray, gain: np.ndarray) -> float:
 
 
 def binary_outcome(wrong: np.ndarray, asked: np.ndarray, log_odds: np.ndarray, truth: np.ndarray) -> Outcome:
-    return Outcome(wrong, asked, sigmoid(log_odds), truth, log_loss(sigmoid(np.where(truth, log_odds, -log_odds))))
+    return Outcome(
+        wrong, asked, sigmoid(log_odds), truth, log_loss(sigmoid(np.where(truth, log_odds, -log_odds)))
+    )
 
 
 def log_loss(probability_of_truth: np.ndarray) -> np.ndarray:
@@ -71,7 +75,9 @@ def error_with_interval(outcomes: Sequence[Outcome], resample_outcomes: bool) ->
         copies = rng.multinomial(len(outcome.wrong), np.ones(len(outcome.wrong)) / len(outcome.wrong), draws)
         row[:] = copies @ outcome.wrong / (copies @ outcome.asked)
     if resample_outcomes:
-        resampled = resampled[rng.integers(len(outcomes), size=resampled.shape), rng.integers(draws, size=resampled.shape)]
+        resampled = resampled[
+            rng.integers(len(outcomes), size=resampled.shape), rng.integers(draws, size=resampled.shape)
+        ]
     low, high = np.quantile(resampled.mean(0), [0.025, 0.975])
     least = _wilson(error, sum(outcome.asked.sum() for outcome in outcomes))
     return error, [float(max(min(low, least[0]), 0)), float(min(max(high, least[1]), 1))]

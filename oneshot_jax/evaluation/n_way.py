@@ -19,7 +19,9 @@ def choice_outcome(posterior: np.ndarray, truth: np.ndarray, units: np.ndarray) 
     return Outcome(*metrics.by_unit(units, ~right), posterior.max(1), right, loss)
 
 
-def judge_choices(episodes: Sequence[Episode], scores: Sequence[np.ndarray], own_threshold: bool) -> dict[str, Outcome]:
+def judge_choices(
+    episodes: Sequence[Episode], scores: Sequence[np.ndarray], own_threshold: bool
+) -> dict[str, Outcome]:
     """Without `own_threshold`, "none" is said below the threshold that does best on these very episodes."""
     factors, truth = np.concatenate(scores), np.concatenate([episode.truth for episode in episodes])
     units = np.repeat([episode.unit for episode in episodes], [len(episode.truth) for episode in episodes])
@@ -73,7 +75,9 @@ class NWay(Protocol):
         untaught = max(size * self.untaught // (self.ways + self.untaught), bool(self.untaught))
         ways, episodes = size - untaught, []
         for number, group in enumerate(np.resize(np.flatnonzero(np.bincount(groups) >= size), self.draws)):
-            chosen = [rng.permutation(classes[c]) for c in rng.permutation(np.flatnonzero(groups == group))[:size]]
+            chosen = [
+                rng.permutation(classes[c]) for c in rng.permutation(np.flatnonzero(groups == group))[:size]
+            ]
             queries = np.concatenate([np.resize(rows[self.shots :], self.queries) for rows in chosen[:ways]])
             truth = np.repeat(np.arange(ways), self.queries)
             if untaught:

@@ -23,7 +23,9 @@ from oneshot_jax.training import open_data
 _CONTROL_PICTURES = 30  # Of each known class: enough for a mean and a threshold.
 
 
-def contest(protocol: Protocol, episodes: Sequence[Episode], scorers: Mapping[str, Scorer], runner: EpisodeRunner) -> list[Entry]:
+def contest(
+    protocol: Protocol, episodes: Sequence[Episode], scorers: Mapping[str, Scorer], runner: EpisodeRunner
+) -> list[Entry]:
     """The first scorer is the model, and the others are controls. All meet the same episodes."""
     entries = []
     for position, (name, scorer) in enumerate(scorers.items()):
@@ -47,7 +49,9 @@ class _Bench:
 
     def exhibit(self, config: Config) -> Exhibit:
         scorer = self.fitter.fit(config.features, config.model, config.calibration)
-        return Exhibit(scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split))
+        return Exhibit(
+            scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split)
+        )
 
     def resumed(self, config: Config, with_controls: bool) -> list[Entry]:
         """A sweep keeps what it finishes. Every process must run the same kernels, so only a lone one does."""
@@ -79,7 +83,9 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
         return evaluate_saved(config, data, changes or {})
     started, config = time.perf_counter(), load_config(config, changes)
     sweep, dataset = points(config), open_data(config, data)
-    check_readable(config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)])
+    check_readable(
+        config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)]
+    )
     # Points that divide the classes alike share fits. Controls run once for each way of testing.
     divisions, first_of_its_test = defaultdict(list), {}
     for number, (_, point) in enumerate(sweep):
@@ -101,4 +107,6 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
         for number in dict.fromkeys([own, *range(len(sweep))])
         for row in rows_of(entries[number], sweep[number][1].protocol.headline, sweep[number][0])
     ]
-    return Evaluation(config, rows, time.perf_counter() - started, lambda: [bench.exhibit(sweep[own][1]) for bench in shown])
+    return Evaluation(
+        config, rows, time.perf_counter() - started, lambda: [bench.exhibit(sweep[own][1]) for bench in shown]
+    )

@@ -23,9 +23,13 @@ from oneshot_jax.training import open_data
 def _unseen(recognizer: Recognizer, dataset: Dataset) -> Dataset:
     """Less the pictures that were fitted on or taught, and, for a protocol, less their whole classes."""
     seen = dict(zip(map(bytes, recognizer.known.digests), recognizer.known.names, strict=True))
-    seen |= {example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples}
+    seen |= {
+        example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples
+    }
     repeated = {row for row, picture in enumerate(dataset.pictures) if picture.digest in seen}
-    dataset = replace(dataset, background=[picture for picture in dataset.background if picture.digest not in seen])
+    dataset = replace(
+        dataset, background=[picture for picture in dataset.background if picture.digest not in seen]
+    )
     if not repeated:
         return dataset
     first = dataset.pictures[min(repeated)]
@@ -42,31 +46,45 @@ def _on_learned_labels(recognizer: Recognizer, dataset: Dataset) -> list[Entry]:
     number = {label: position for position, label in enumerate(recognizer.labels)}
     truth = np.array([number.get(label, -1) for label in dataset.labels] + [-1] * len(dataset.background))
     if strangers := [label for label in dataset.classes if label not in number]:
-        note(f"{len(strangers)} class(es) were never taught, such as '{strangers[0]}': their answer is none of these.")
+        note(
+            f"{len(strangers)} class(es) were never taught, such as '{strangers[0]}': their answer is none of these."
+        )
     predictions = recognizer.predict([*dataset.pictures, *dataset.background])
     posterior = np.array([list(prediction.probabilities.values()) for prediction in predictions])
     outcome = choice_outcome(posterior, truth, np.arange(len(truth)) % 1000)
     commonest = np.eye(len(number) + 1)[np.full(len(truth), np.bincount(truth + 1).argmax() - 1)]
     return [
         Entry(recognizer.config.model.kind, False, True, "learned labels", outcome),
-        Entry("the commonest answer", True, False, "learned labels", choice_outcome(commonest, truth, np.arange(len(truth)) % 1000)),
+        Entry(
+            "the commonest answer",
+            True,
+            False,
+            "learned labels",
+            choice_outcome(commonest, truth, np.arange(len(truth)) % 1000),
+        ),
     ]
 
 
 def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]) -> Evaluation:
     """With learned classes, its error on their labels. With none, its protocol on classes it has not seen."""
     if fixed := [key for key in changes if key.partition(".")[0] not in ("protocol", "seed", "data")]:
-        raise OneshotError(f"{fixed[0]} was fixed when the model was fitted. Only protocol, data and seed can change.")
+        raise OneshotError(
+            f"{fixed[0]} was fixed when the model was fitted. Only protocol, data and seed can change."
+        )
     started = time.perf_counter()
     config = recognizer.config.with_changes({"data.per_class": None, **changes})
     dataset, protocol, own = _unseen(recognizer, open_data(config, data)), config.protocol, recognizer.scorer
     if recognizer.lessons:
-        return Evaluation(config, rows_of(_on_learned_labels(recognizer, dataset), list, {}), time.perf_counter() - started)
+        return Evaluation(
+            config, rows_of(_on_learned_labels(recognizer, dataset), list, {}), time.perf_counter() - started
+        )
     scorers = {config.model.kind: own}
     if dataset.pictures:
         sample = dataset.thinned(5)
         for name, (features, model) in controls(protocol.controls, config.features).items():
-            control = Scorer(features, own.state if features == own.features else None, model, None, config.seed)
+            control = Scorer(
+                features, own.state if features == own.features else None, model, None, config.seed
+            )
             known = Known(control.signals(sample.pictures), sample.class_numbers, None, config.seed)
             scorers[f"{name}, tuned on the test"] = replace(control, knowledge=model.fit(known))
     runner = EpisodeRunner()

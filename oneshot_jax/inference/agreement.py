@@ -43,11 +43,15 @@ def pareto_k(log_weights: np.ndarray) -> float:
 def agreement(candidate: Summary, reference: Summary, scores: list[np.ndarray]) -> dict[str, Any]:
     """Gaps are in the reference's standard deviations. `scores` are each one's on the same pictures."""
     shared = [name for name in candidate.draws if name in reference.draws]
-    found: dict[str, Any] = {"blocks": {name: _block(candidate.draws[name], reference.draws[name]) for name in shared}}
+    found: dict[str, Any] = {
+        "blocks": {name: _block(candidate.draws[name], reference.draws[name]) for name in shared}
+    }
     if candidate.assignments is not None and reference.assignments is not None:
         found["assignments"] = {
             "overlap": float(np.minimum(candidate.assignments, reference.assignments).sum(-1).mean()),
-            "same_likeliest": float(np.mean(candidate.assignments.argmax(-1) == reference.assignments.argmax(-1))),
+            "same_likeliest": float(
+                np.mean(candidate.assignments.argmax(-1) == reference.assignments.argmax(-1))
+            ),
         }
     if candidate.log_evidence is not None and reference.log_evidence is not None:
         found["log_evidence_gap"] = reference.log_evidence - candidate.log_evidence
@@ -57,6 +61,8 @@ def agreement(candidate: Summary, reference: Summary, scores: list[np.ndarray]) 
         first, second = (one[possible] for one in scores)
         found["log_bayes_factors"] = {
             "mean_gap": float(np.abs(first - second).mean()),
-            "correlation": float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else None,
+            "correlation": float(np.corrcoef(first, second)[0, 1])
+            if np.ptp(first) and np.ptp(second)
+            else None,
         }
     return found

@@ -99,14 +99,23 @@ class _Trial:
         rows = scorer.usable(codes, np.arange(len(self.teaching)))
         if len(rows) < shots:
             raise OneshotError(f"Only {len(rows)} pictures can serve as examples, and {shots} are needed.")
-        return [trees.take(codes, rows[start : start + shots]) for start in range(0, len(rows) - shots + 1, shots)]
+        return [
+            trees.take(codes, rows[start : start + shots]) for start in range(0, len(rows) - shots + 1, shots)
+        ]
 
-    def side(self, name: str | None, scorer: Scorer, infer: Callable[..., Summary], examples: Any, budget: Budget) -> Side:
+    def side(
+        self, name: str | None, scorer: Scorer, infer: Callable[..., Summary], examples: Any, budget: Budget
+    ) -> Side:
         summary = timed(lambda: infer(scorer.knowledge, examples, budget))
         scores = summary.score and np.asarray(summary.score(scorer.codes(self.queries)), float)
         if scores is not None and np.isnan(scores).any():
             raise OneshotError(f"{summary.method} gave scores that are NaN.")
-        return Side(name or summary.method, summary, scores, None if scores is None else equal_error_rate(scores, self.present))
+        return Side(
+            name or summary.method,
+            summary,
+            scores,
+            None if scores is None else equal_error_rate(scores, self.present),
+        )
 
 
 def _with_other_prior(config: Config, against: Any) -> Config:
@@ -116,15 +125,24 @@ def _with_other_prior(config: Config, against: Any) -> Config:
         return config.with_changes({"prior": {"kind": against}})
     other = load_config(against).model
     if type(other) is not type(config.model):
-        raise OneshotError(f"Priors can be compared only within one model, not '{config.model.kind}' and '{other.kind}'.")
-    model = config.model.replace(**{name: getattr(other, name) for name in ("prior", "inference") if hasattr(other, name)})
+        raise OneshotError(
+            f"Priors can be compared only within one model, not '{config.model.kind}' and '{other.kind}'."
+        )
+    model = config.model.replace(
+        **{name: getattr(other, name) for name in ("prior", "inference") if hasattr(other, name)}
+    )
     if model != other:
         note("Only the prior and inference of the second config are used, so that evidence is comparable.")
     return config.replace(model=model)
 
 
 def compare(
-    config: Any, data: Any = None, *, label: str | None = None, against: Any = None, changes: Mapping[str, Any] | None = None
+    config: Any,
+    data: Any = None,
+    *,
+    label: str | None = None,
+    against: Any = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> Comparison:
     """Learn the class `label` twice from the same examples, and measure how the posteriors differ.
 
@@ -141,7 +159,10 @@ def compare(
         model: Any = scorer.model
         episodes = trial.episodes(scorer)
         if against is None:
-            sides += [trial.side(None, scorer, infer, episodes[0], budget) for infer in (model.summarise, model.reference)]
+            sides += [
+                trial.side(None, scorer, infer, episodes[0], budget)
+                for infer in (model.summarise, model.reference)
+            ]
             continue
         name = f"the {('first', 'second')[position]} prior ({model.prior.kind})"
         errors = [trial.side(name, scorer, model.summarise, examples, budget).error for examples in episodes]
@@ -150,6 +171,10 @@ def compare(
     first, second = sides
     if stuck := [facts for side in sides if not (facts := side.as_json())["converged"]]:
         return Comparison(config, scorers[0], label, first, second, {}, [verdict.unconverged(stuck[-1])])
-    found = agreement(first.summary, second.summary, [side.scores for side in sides if side.scores is not None])
-    sentences = (verdict.on_methods if against is None else verdict.on_priors)(first.as_json(), second.as_json(), found)
+    found = agreement(
+        first.summary, second.summary, [side.scores for side in sides if side.scores is not None]
+    )
+    sentences = (verdict.on_methods if against is None else verdict.on_priors)(
+        first.as_json(), second.as_json(), found
+    )
     return Comparison(config, scorers[0], label, first, second, found, sentences)

@@ -99,7 +99,9 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = 
             records.append(record)
             if late := _agreed(time.monotonic() > deadline):
                 break
-        monitored, kept = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:]))
+        monitored, kept = jax.tree.map(
+            lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:])
+        )
         chains = Chains(monitored, kept, convergence(monitored))
         if chains.convergence.converged or late or wanted * _STRIDE > _MOST_DRAWS:
             return chains

@@ -21,14 +21,21 @@ _CURVE_POINTS = 50
 
 
 def run_svi(
-    program: Callable[[], Any], record: Callable[[dict[str, Any]], Any], steps: int, learning_rate: float, restarts: int, seed: int
+    program: Callable[[], Any],
+    record: Callable[[dict[str, Any]], Any],
+    steps: int,
+    learning_rate: float,
+    restarts: int,
+    seed: int,
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """Fit a full-covariance Gaussian to the unconstrained sites, as NumPyro's `AutoMultivariateNormal` does.
 
     That guide keeps state from its first call, so cannot be restarted inside one compiled function.
     Gives the best run's `record` of each draw, the draws' log importance weights, and the bound's curve.
     """
-    optimiser = optax.chain(optax.clip_by_global_norm(100), optax.adam(optax.cosine_decay_schedule(learning_rate, steps)))
+    optimiser = optax.chain(
+        optax.clip_by_global_norm(100), optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
+    )
 
     def run(key: Array) -> tuple[Any, Array, Array]:
         start_key, fit_key, draw_key = jax.random.split(key, 3)
@@ -51,7 +58,9 @@ def run_svi(
             return (optax.apply_updates(guide, updates), state), -loss
 
         guide = start, jnp.full(size, -2.3), jnp.zeros((size, size))
-        (guide, _), bounds = jax.lax.scan(step, (guide, optimiser.init(guide)), jax.random.split(fit_key, steps))
+        (guide, _), bounds = jax.lax.scan(
+            step, (guide, optimiser.init(guide)), jax.random.split(fit_key, steps)
+        )
         points, log_weights = jax.lax.map(lambda key: draw(guide, key), jax.random.split(draw_key, DRAWS))
         curve = bounds[steps % _CURVE_POINTS :].reshape(_CURVE_POINTS, -1).mean(1)
         return jax.lax.map(lambda point: record(model.postprocess_fn(point)), points), log_weights, curve

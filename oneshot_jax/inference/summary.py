@@ -62,5 +62,7 @@ def timed(make: Callable[[], Summary]) -> Summary:
 
 def summarise_learned(model: "Model", knowledge: Any, examples: Any, seed: int) -> Summary:
     posterior = model.learn(knowledge, examples, seed)
-    draws = {name: np.asarray(block)[None] for name, block in model.draw(knowledge, posterior, DRAWS, seed).items()}
+    draws = {
+        name: np.asarray(block)[None] for name, block in model.draw(knowledge, posterior, DRAWS, seed).items()
+    }
     return Summary("closed form", draws, score=lambda queries: model.score(knowledge, posterior, queries))

@@ -38,7 +38,9 @@ class ParallelTempering(MCMCKernel):
     def _state(self, replicas: Any, log_joints: Array, sweeps: Array, key: PRNGKeyArray) -> TemperedState:
         return TemperedState(jax.tree.map(lambda leaf: leaf[-1], replicas), replicas, log_joints, sweeps, key)
 
-    def init(self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> TemperedState:
+    def init(
+        self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+    ) -> TemperedState:
         keys = jax.random.split(rng_key, len(self._powers) + 1)
         replicas = jax.vmap(self._start)(keys[1:])
         return self._state(replicas, jax.vmap(self._log_joint)(replicas), jnp.int32(0), keys[0])

@@ -56,4 +56,6 @@ def solve(
     )
     status = jnp.where(change < tolerance, Status.CONVERGED, Status.OUT_OF_ITERATIONS)
     finite = jnp.isfinite(bounds[-1]) & jnp.isfinite(change)
-    return Solution(posterior, statistics, bounds[-1], bounds, done, jnp.where(finite, status, Status.NOT_FINITE))
+    return Solution(
+        posterior, statistics, bounds[-1], bounds, done, jnp.where(finite, status, Status.NOT_FINITE)
+    )

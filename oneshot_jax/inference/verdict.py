@@ -23,7 +23,9 @@ def unconverged(side: dict[str, Any]) -> str:
 def _errors(candidate: dict[str, Any], reference: dict[str, Any], key: str) -> list[str]:
     if candidate["error"] is None or reference["error"] is None:
         return []
-    return [f"Held-out error is {candidate['error']:.1%} with {candidate[key]} and {reference['error']:.1%} with {reference[key]}."]
+    return [
+        f"Held-out error is {candidate['error']:.1%} with {candidate[key]} and {reference['error']:.1%} with {reference[key]}."
+    ]
 
 
 def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: dict[str, Any]) -> list[str]:
@@ -35,18 +37,28 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
         f"spreads differ most in the {off}, at {ratio:.2f} times the reference's.",
     ]
     if "assignments" in agreement:
-        sentences.append(f"The two share {agreement['assignments']['overlap']:.0%} of their belief about assignments.")
+        sentences.append(
+            f"The two share {agreement['assignments']['overlap']:.0%} of their belief about assignments."
+        )
     if (gap := agreement.get("log_evidence_gap")) is not None:
-        sentences.append(f"Its estimate of the log evidence is {abs(gap):.2f} nats {'under' if gap > 0 else 'over'} the reference's.")
+        sentences.append(
+            f"Its estimate of the log evidence is {abs(gap):.2f} nats {'under' if gap > 0 else 'over'} the reference's."
+        )
     if (k_hat := agreement.get("psis_k_hat", 0)) > 0.7:
-        sentences.append(f"A k-hat of {k_hat:.2f} says that it misses mass which importance sampling cannot restore.")
+        sentences.append(
+            f"A k-hat of {k_hat:.2f} says that it misses mass which importance sampling cannot restore."
+        )
     return sentences + _errors(candidate, reference, "method")
 
 
 def on_priors(first: dict[str, Any], second: dict[str, Any], agreement: dict[str, Any]) -> list[str]:
     far, gap, *_ = _worst(agreement["blocks"])
-    sentences = [f"Changing the prior moves the posterior most in the {far}, by {gap:.2f} standard deviations on average."]
+    sentences = [
+        f"Changing the prior moves the posterior most in the {far}, by {gap:.2f} standard deviations on average."
+    ]
     if (lead := agreement.get("log_evidence_gap")) is not None:
         favoured = second if lead > 0 else first
-        sentences.insert(0, f"The examples favour {favoured['name']} by {abs(lead):.1f} nats of log evidence.")
+        sentences.insert(
+            0, f"The examples favour {favoured['name']} by {abs(lead):.1f} nats of log evidence."
+        )
     return sentences + _errors(first, second, "name")

@@ -44,8 +44,14 @@ def montage(
         sheet.paste(tile, (left, top))
         if captions:
             axes.text(left, top + tile.height + 3, plain(captions[number]), va="top", fontsize=7)
-        for part, (x, y, radius) in enumerate(circles[number] * (tile.width * tile.height) ** 0.5 if len(circles) else ()):
-            axes.add_patch(Circle((left + x, top + y), radius, fill=False, color=f"C{part}" if coloured else "C1", lw=1.2))
+        for part, (x, y, radius) in enumerate(
+            circles[number] * (tile.width * tile.height) ** 0.5 if len(circles) else ()
+        ):
+            axes.add_patch(
+                Circle(
+                    (left + x, top + y), radius, fill=False, color=f"C{part}" if coloured else "C1", lw=1.2
+                )
+            )
     axes.imshow(sheet)
     axes.set_axis_off()
 
@@ -53,7 +59,9 @@ def montage(
 def sample_pictures(axes: Axes, exhibit: Exhibit) -> None:
     """Three pictures each of some known classes."""
     known = exhibit.trained_on
-    rows = np.array([rows[np.linspace(0, len(rows), 3, endpoint=False, dtype=int)] for rows in known.rows.values()])
+    rows = np.array(
+        [rows[np.linspace(0, len(rows), 3, endpoint=False, dtype=int)] for rows in known.rows.values()]
+    )
     shown = rows[:: len(rows) // 8 + 1]
     montage(axes, [picture.image() for picture in known.at(shown.T.ravel())], len(shown))
 
@@ -92,15 +100,26 @@ def roc_curves(axes: Axes, rows: Mapping[str, Row]) -> None:
     axes.legend(loc="lower right")
 
 
-def error_curves(axes: Axes, curves: Mapping[str, Sequence[Row]], key: str | Sequence[str], xlabel: str = "") -> None:
+def error_curves(
+    axes: Axes, curves: Mapping[str, Sequence[Row]], key: str | Sequence[str], xlabel: str = ""
+) -> None:
     """Error, with its 95% interval, against a swept setting. With several keys, each row has one of them."""
     keys, ticks = [key] if isinstance(key, str) else key, []
     for name, rows in curves.items():
         points = [(next(row.settings[k] for k in keys if k in row.settings), row) for row in rows]
         numeric = all(isinstance(value, int | float) for value, _ in points)
-        points = sorted(points, key=lambda point: point[0]) if numeric else [(plain(str(v)), row) for v, row in points]
-        values, (errors, low, high) = [v for v, _ in points], np.array([[r.error, *r.interval] for _, r in points]).T
-        axes.errorbar(values, errors, [errors - low, high - errors], fmt="o-", capsize=2, ms=4, label=plain(name))
+        points = (
+            sorted(points, key=lambda point: point[0])
+            if numeric
+            else [(plain(str(v)), row) for v, row in points]
+        )
+        values, (errors, low, high) = (
+            [v for v, _ in points],
+            np.array([[r.error, *r.interval] for _, r in points]).T,
+        )
+        axes.errorbar(
+            values, errors, [errors - low, high - errors], fmt="o-", capsize=2, ms=4, label=plain(name)
+        )
         ticks += values if numeric else []
     if ticks and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
         axes.set_xscale("log")
@@ -121,7 +140,15 @@ def marginals(axes: Axes, summaries: Mapping[str, Summary], block: str, count: i
         heights = [np.histogram((one[:, column] - centre) / spread, edges)[0] / len(one) for one in draws]
         for number, (name, height) in enumerate(zip(summaries, heights, strict=True)):
             outline = level + 0.9 * height / np.max(heights)
-            axes.stairs(outline, edges, baseline=level, fill=True, alpha=0.5, color=f"C{number}", label=None if level else plain(name))
+            axes.stairs(
+                outline,
+                edges,
+                baseline=level,
+                fill=True,
+                alpha=0.5,
+                color=f"C{number}",
+                label=None if level else plain(name),
+            )
     axes.set_yticks(range(len(chosen)), [f"#{column}" for column in chosen])
     axes.set_xlabel("reference standard deviations from the reference mean")
     axes.legend(loc="upper right")
@@ -136,7 +163,9 @@ def traces(axes: Axes, summary: Summary) -> None:
 
 def bound_curve(axes: Axes, summary: Summary, log_evidence: float | None) -> None:
     assert summary.bound_curve is not None
-    axes.plot(np.arange(len(summary.bound_curve)) + 1, summary.bound_curve, ".-", label=f"bound of {summary.method}")
+    axes.plot(
+        np.arange(len(summary.bound_curve)) + 1, summary.bound_curve, ".-", label=f"bound of {summary.method}"
+    )
     if log_evidence is not None:
         axes.axhline(log_evidence, color="C1", label="log evidence")
     axes.set(xlabel="iteration", ylabel="nats")

@@ -27,7 +27,9 @@ def exhibit_plots(exhibit: Exhibit) -> Plots:
     if scorer.features.array_rank is None:
         found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
         if exhibit.episodes[0].task == "pairs":
-            found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
+            found["Pairs from unseen classes, and the verdicts"] = partial(
+                plots.pair_verdicts, exhibit=exhibit
+            )
     return {**found, **scorer.features.evaluation_plots(exhibit), **scorer.model.evaluation_plots(exhibit)}
 
 
@@ -53,13 +55,18 @@ def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
             figures["ROC curves"] = partial(plots.roc_curves, rows=calibrated)
     summary = f"On {first.decisions:,} decisions about pictures it had not seen, {first.name} erred on {tables.with_interval(first)}."
     sections = [Section("Results", [summary], tables.evaluation_table(evaluation.rows), figures)]
-    sections += [Section("The data and the model", plots=exhibit_plots(exhibit)) for exhibit in evaluation.exhibits()]
+    sections += [
+        Section("The data and the model", plots=exhibit_plots(exhibit)) for exhibit in evaluation.exhibits()
+    ]
     write_page(path, f"{first.name}, evaluated", sections, evaluation.config.table())
 
 
 def comparison_report(comparison: Comparison, path: PathLike) -> None:
     candidate, reference = comparison.candidate, comparison.reference
-    summaries = {candidate.name: candidate.summary, reference.name + " " * (reference.name == candidate.name): reference.summary}
+    summaries = {
+        candidate.name: candidate.summary,
+        reference.name + " " * (reference.name == candidate.name): reference.summary,
+    }
     runs: Plots = {
         f"Traces of {name}, where its chains differ most": partial(plots.traces, summary=summary)
         for name, summary in summaries.items()
@@ -67,19 +74,32 @@ def comparison_report(comparison: Comparison, path: PathLike) -> None:
     }
     if candidate.summary.bound_curve is not None:
         evidence = reference.summary.log_evidence if comparison.agreement else None
-        runs["The bound of the best run"] = partial(plots.bound_curve, summary=candidate.summary, log_evidence=evidence)
+        runs["The bound of the best run"] = partial(
+            plots.bound_curve, summary=candidate.summary, log_evidence=evidence
+        )
     sections = [Section("Verdict", [" ".join(comparison.verdict)], tables.sides_table(comparison.as_json()))]
     if agreement := comparison.agreement:
         figures = comparison.scorer.model.comparison_plots(comparison.scorer.knowledge, summaries) | {
-            f"Marginals of the {block.replace('_', ' ')}": partial(plots.marginals, summaries=summaries, block=block)
+            f"Marginals of the {block.replace('_', ' ')}": partial(
+                plots.marginals, summaries=summaries, block=block
+            )
             for block in agreement["blocks"]
         }
-        text = ["Gaps are in the second posterior's standard deviations. Coverage is its mass inside the first's intervals."]
+        text = [
+            "Gaps are in the second posterior's standard deviations. Coverage is its mass inside the first's intervals."
+        ]
         if (factors := agreement.get("log_bayes_factors")) and factors["correlation"] is not None:
-            text.append(f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on average, and correlate at {factors['correlation']:.3f}.")
+            text.append(
+                f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on average, and correlate at {factors['correlation']:.3f}."
+            )
         sections.append(Section("The two posteriors", text, tables.blocks_table(agreement), figures))
     sections.append(Section("The runs", plots=runs))
-    write_page(path, f"'{comparison.label}': {candidate.name} beside {reference.name}", sections, comparison.config.table())
+    write_page(
+        path,
+        f"'{comparison.label}': {candidate.name} beside {reference.name}",
+        sections,
+        comparison.config.table(),
+    )
 
 
 def _with_circles(jpeg: bytes, circles: np.ndarray) -> bytes:
@@ -95,7 +115,9 @@ def _with_circles(jpeg: bytes, circles: np.ndarray) -> bytes:
 def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction], path: PathLike) -> None:
     """A contact sheet: each query beside the nearest example of its likeliest class."""
     scorer, has_pictures = recognizer.scorer, recognizer.config.features.array_rank is None
-    likeliest = [max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions]
+    likeliest = [
+        max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions
+    ]
     table: dict[int, dict[str, str | bytes]] = {}
     for label in set(likeliest):
         rows, lesson = [row for row, own in enumerate(likeliest) if own == label], recognizer.lessons[label]
@@ -106,11 +128,18 @@ def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction],
             prediction, example = predictions[row], lesson.examples[nearest]
             query = thumbnail(prediction.picture, (224, 160)) if has_pictures else b""
             table[row] = {
-                "query": (query if circles is None else _with_circles(query, trees.take(circles, position))) if query else "",
+                "query": (query if circles is None else _with_circles(query, trees.take(circles, position)))
+                if query
+                else "",
                 "file": printable(prediction.path),
                 "answer": "(none of these)" if prediction.label is None else printable(prediction.label),
                 "probability": f"{prediction.probability:.1%}",
                 "nearest example": example.thumbnail or "",
                 "its label and file": printable(f"{label}: {example.name}"),
             }
-    write_page(path, "Predictions", [Section(f"{len(predictions)} pictures", table=[table[row] for row in sorted(table)])], recognizer.config.table())
+    write_page(
+        path,
+        "Predictions",
+        [Section(f"{len(predictions)} pictures", table=[table[row] for row in sorted(table)])],
+        recognizer.config.table(),
+    )

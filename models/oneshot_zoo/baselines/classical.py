@@ -46,8 +46,12 @@ class Classical(Model):
         return trees.take(require_bits(known.signals), rows)
 
     def learn(self, knowledge: Bits, examples: Bits, seed: int) -> Linear:
-        problem = Problem.of(examples, knowledge, (len(examples.packed), len(knowledge.packed)), np.random.default_rng(seed))
-        weights, bias, responses = trees.to_host(train(problem, features=8 * knowledge.packed.shape[1], selected=self.selected))
+        problem = Problem.of(
+            examples, knowledge, (len(examples.packed), len(knowledge.packed)), np.random.default_rng(seed)
+        )
+        weights, bias, responses = trees.to_host(
+            train(problem, features=8 * knowledge.packed.shape[1], selected=self.selected)
+        )
         # The bias of least balanced error, midway across whatever gap there is.
         responses, positive = responses[problem.label != 0], problem.label[problem.label != 0] > 0
         low = best_threshold(responses, np.where(positive, 1 / positive.sum(), -1 / (~positive).sum()))

@@ -28,10 +28,21 @@ class DirectSimilarity(Model):
     selected: int = setting(8192, "Pair features picked.", ge=1)
 
     def fit(self, known: Known) -> Linear:
-        bits, rng, half, classes = require_bits(known.signals), np.random.default_rng(known.seed), self.pairs // 2, len(known.rows)
-        same = np.array([rng.choice(known.rows[c], 2, replace=False) for c in rng.integers(classes, size=half)])
-        different = np.array([[rng.choice(known.rows[c]) for c in rng.choice(classes, 2, replace=False)] for _ in range(half)])
-        positive, negative = (pair_features(*(trees.take(bits, side) for side in rows.T)) for rows in (same, different))
+        bits, rng, half, classes = (
+            require_bits(known.signals),
+            np.random.default_rng(known.seed),
+            self.pairs // 2,
+            len(known.rows),
+        )
+        same = np.array(
+            [rng.choice(known.rows[c], 2, replace=False) for c in rng.integers(classes, size=half)]
+        )
+        different = np.array(
+            [[rng.choice(known.rows[c]) for c in rng.choice(classes, 2, replace=False)] for _ in range(half)]
+        )
+        positive, negative = (
+            pair_features(*(trees.take(bits, side) for side in rows.T)) for rows in (same, different)
+        )
         problem = Problem.of(positive, negative, (half, half), rng)
         return Linear(*train(problem, features=8 * positive.packed.shape[1], selected=self.selected)[:2])
 
@@ -39,4 +50,6 @@ class DirectSimilarity(Model):
         return examples
 
     def score(self, knowledge: Linear, posterior: Bits, queries: Bits) -> np.ndarray:
-        return np.mean([respond(knowledge, pair_features(Bits(example), queries)) for example in posterior.packed], 0)
+        return np.mean(
+            [respond(knowledge, pair_features(Bits(example), queries)) for example in posterior.packed], 0
+        )

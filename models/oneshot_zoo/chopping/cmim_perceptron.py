@@ -80,7 +80,9 @@ class CmimPerceptron(Learner):
         def problem(split: np.ndarray, number: int) -> Problem:
             rng = np.random.default_rng([known.seed, 5, number])
             sides = (np.concatenate(list(itertools.compress(known.rows, split == side))) for side in (1, -1))
-            positive, negative = (trees.take(bits, rng.choice(rows, min(room, len(rows)), replace=False)) for rows in sides)
+            positive, negative = (
+                trees.take(bits, rng.choice(rows, min(room, len(rows)), replace=False)) for rows in sides
+            )
             return Problem.of(positive, negative, (room, room), rng)
 
         def train(splits: np.ndarray, numbers: np.ndarray) -> Predictors:

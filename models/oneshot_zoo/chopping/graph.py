@@ -23,7 +23,7 @@ _PLATES = 2
 def program(
     prior: ChoppingPrior,
     gaussians: Gaussians,
-    examples: Float[np.ndarray, "examples splits"],
+    examples: Float[np.ndarray, "examples splits"] | None,
     query: Float[np.ndarray, " splits"] | None = None,
     with_query: bool = True,
 ) -> None:
@@ -35,10 +35,12 @@ def program(
         return distributions.Normal(mean, deviation)
 
     coin = distributions.Bernoulli(prior.probability_of_label())
-    same = numpyro.sample("same", distributions.Bernoulli(prior.probability_of_same())) if with_query else None
+    same = (
+        numpyro.sample("same", distributions.Bernoulli(prior.probability_of_same())) if with_query else None
+    )
     with numpyro.plate("splits", len(splits), dim=-1):
         label = numpyro.sample("label", coin)
-        with numpyro.plate("examples", len(examples), dim=-2):
+        with numpyro.plate("examples", 1 if examples is None else len(examples), dim=-2):
             numpyro.sample("example_response", response(label), obs=examples)
         if same is not None:
             other_label = numpyro.sample("other_label", coin)
@@ -46,9 +48,13 @@ def program(
 
 
 @float64
-def enumerated_log_bayes_factors(prior: ChoppingPrior, gaussians: Gaussians, examples: Any, queries: Any) -> Any:
+def enumerated_log_bayes_factors(
+    prior: ChoppingPrior, gaussians: Gaussians, examples: Any, queries: Any
+) -> Any:
     """What equation 2 must equal: the graph with every label summed out by NumPyro."""
-    gaussians, examples, queries = jax.tree.map(lambda x: np.asarray(x, float), (gaussians, examples, queries))
+    gaussians, examples, queries = jax.tree.map(
+        lambda x: np.asarray(x, float), (gaussians, examples, queries)
+    )
 
     def log_joint(query: Any, same: int) -> Any:
         given = numpyro.handlers.condition(program, {"same": jnp.asarray(same)})

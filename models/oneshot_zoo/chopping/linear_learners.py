@@ -64,7 +64,9 @@ def _gram(vectors: Float[np.ndarray, "pictures features"]) -> Any:
 
 
 @kernel
-def _ridge(gram: Array, penalty: float, targets: Float[Array, "classes features"]) -> Float[Array, "classes features"]:
+def _ridge(
+    gram: Array, penalty: float, targets: Float[Array, "classes features"]
+) -> Float[Array, "classes features"]:
     ridge = (penalty * jnp.trace(gram) / len(gram) + 1e-20) * jnp.eye(len(gram))
     factor = jnp.linalg.cholesky(gram + ridge, symmetrize_input=False)
     return jax.scipy.linalg.cho_solve((factor, True), targets.T).T
@@ -74,7 +76,9 @@ _gaussians = kernel(Gaussians.of)
 
 
 class _Linear(Learner):
-    penalty: float | None = setting(None, "Relative to the features' mean variance. Chosen if unset.", ge=1e-3)
+    penalty: float | None = setting(
+        None, "Relative to the features' mean variance. Chosen if unset.", ge=1e-3
+    )
 
 
 class Ridge(_Linear):
@@ -85,22 +89,37 @@ class Ridge(_Linear):
     def trainer(self, known: Known) -> Trainer:
         vectors, mean, classes = _centred(known, self.pictures)
         sums = validation.class_sums(vectors, classes)
-        solved = _ridge(_gram(vectors), self.penalty or choose_penalty(known), np.pad(sums, ((0, -len(sums) % 128), (0, 0))))
+        solved = _ridge(
+            _gram(vectors),
+            self.penalty or choose_penalty(known),
+            np.pad(sums, ((0, -len(sums) % 128), (0, 0))),
+        )
         class_weights = np.asarray(solved)[: len(sums)]
-        sample = np.resize(np.random.default_rng(known.seed).permutation(len(vectors)), _PICTURES_FOR_GAUSSIANS)
+        sample = np.resize(
+            np.random.default_rng(known.seed).permutation(len(vectors)), _PICTURES_FOR_GAUSSIANS
+        )
         # In float64 from here, so that how splits are batched does not show in the result.
-        class_scores, class_weights = (class_weights @ vectors[sample].T).astype(float), class_weights.astype(float)
+        class_scores, class_weights = (
+            (class_weights @ vectors[sample].T).astype(float),
+            class_weights.astype(float),
+        )
 
         def train(splits: np.ndarray, numbers: np.ndarray) -> Predictors:
-            weights, responses = (np.einsum("sc,cn->sn", splits.astype(float), rows) for rows in (class_weights, class_scores))
+            weights, responses = (
+                np.einsum("sc,cn->sn", splits.astype(float), rows) for rows in (class_weights, class_scores)
+            )
             gaussians = trees.to_host(_gaussians(responses, splits[:, classes[sample]]))
-            return Predictors(weights.astype(np.float32), -(weights * mean).sum(1).astype(np.float32), gaussians)
+            return Predictors(
+                weights.astype(np.float32), -(weights * mean).sum(1).astype(np.float32), gaussians
+            )
 
         return train
 
 
 @sharded
-def _logistic(shared: tuple[Array, Array], labels: Float[Array, "splits pictures"], *, steps: int) -> tuple[Array, Gaussians]:
+def _logistic(
+    shared: tuple[Array, Array], labels: Float[Array, "splits pictures"], *, steps: int
+) -> tuple[Array, Gaussians]:
     import optax
 
     whitened, penalties = shared

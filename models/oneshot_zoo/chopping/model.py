@@ -30,7 +30,9 @@ def _respond(weights: Array, bias: Array, signals: Any) -> Float[Array, "picture
 
 
 def responses(predictors: Predictors, signals: Any) -> Float[np.ndarray, "pictures splits"]:
-    return in_batches(functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512)
+    return in_batches(
+        functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512
+    )
 
 
 @kernel
@@ -40,7 +42,10 @@ def _evidence(gaussians: Gaussians, responses: Float[Array, "pictures splits"]) 
 
 @kernel
 def log_bayes_factors(
-    gaussians: Gaussians, prior_logit: float, evidence: Float[Array, " splits"], queries: Float[Array, "queries splits"]
+    gaussians: Gaussians,
+    prior_logit: float,
+    evidence: Float[Array, " splits"],
+    queries: Float[Array, "queries splits"],
 ) -> Float[Array, " queries"]:
     """Equation 2, in logits because the alphas saturate, and for any prior on the labels."""
     logits = gaussians.logits(queries)
@@ -77,7 +82,10 @@ class Chopping(Model):
         resumed = checkpoint.resume(Predictors) if jax.process_count() == 1 else None
         done = [start] if (start := resumed or known.previous) else []
         todo, size = np.arange(sum(map(trees.length, done)), len(labels)), self.batch * jax.device_count()
-        trainer, batches = self.learner.trainer(known), [todo[n : n + size] for n in range(0, len(todo), size)]
+        trainer, batches = (
+            self.learner.trainer(known),
+            [todo[n : n + size] for n in range(0, len(todo), size)],
+        )
 
         def train(numbers: np.ndarray) -> Predictors:
             full = trees.padded(numbers, size)
@@ -97,7 +105,9 @@ class Chopping(Model):
         # Section 4.2. A perceptron fits its own training pictures, so errors are measured on a fresh draw.
         sample = np.concatenate([rows[:: -(-len(rows) // _SMART_SAMPLE)] for rows in known.rows])
         classes, easier = known.classes[sample], labels.copy()
-        for split, response in zip(easier, responses(predictors, trees.take(known.signals, sample)).T, strict=True):
+        for split, response in zip(
+            easier, responses(predictors, trees.take(known.signals, sample)).T, strict=True
+        ):
             error = np.bincount(classes, response * split[classes] <= 0) / np.bincount(classes)
             hardest = [number for number in np.argsort(-error, kind="stable") if split[number]]
             for number in hardest[: min(self.smart, len(hardest) // 2)]:
@@ -132,12 +142,16 @@ class Chopping(Model):
             and earlier.replace(splits=self.splits, batch=self.batch) == self
         )
 
-    def declare(self, knowledge: Predictors, examples: np.ndarray, query: np.ndarray | None = None) -> None:
+    def declare(
+        self, knowledge: Predictors, examples: np.ndarray | None, query: np.ndarray | None = None
+    ) -> None:
         from oneshot_zoo.chopping import graph
 
         graph.program(self.prior, knowledge.gaussians, examples, query)
 
-    def draw(self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
+    def draw(
+        self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int
+    ) -> dict[str, np.ndarray]:
         uniform = np.random.default_rng(seed).random((count, len(posterior)))
         return {"label": (uniform < sigmoid(posterior + self._prior_logit())).astype(float)}
 
@@ -151,4 +165,7 @@ class Chopping(Model):
 
         splits = range(min(2, trees.length(exhibit.scorer.knowledge)))
         caption = "Responses of split {} to known pictures of each label, with the fitted Gaussians"
-        return {caption.format(n + 1): functools.partial(plots.split_responses, exhibit=exhibit, split=n) for n in splits}
+        return {
+            caption.format(n + 1): functools.partial(plots.split_responses, exhibit=exhibit, split=n)
+            for n in splits
+        }

@@ -40,5 +40,7 @@ def train(
     start = zeros, zeros, zero, wait_for_mistake(zeros, zero), zero
     response, pull, *_ = lax.while_loop(lambda s: (s[3] < samples) & (s[4] < max_updates), update, start)
     bits = (words[:, None] >> jnp.arange(WORD, dtype=jnp.uint32)[:, None]) & 1
-    weights = 2 * (pull.astype(jnp.float32) @ bits.reshape(samples, features).astype(jnp.float32)) - pull.sum()
+    weights = (
+        2 * (pull.astype(jnp.float32) @ bits.reshape(samples, features).astype(jnp.float32)) - pull.sum()
+    )
     return 2 * weights, pull.sum() - weights.sum(), response.astype(jnp.float32)

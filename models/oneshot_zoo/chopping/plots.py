@@ -26,7 +26,11 @@ def split_responses(axes: Axes, exhibit: Exhibit, split: int) -> None:
     grid = np.linspace(responses.min(), responses.max(), 200)
     for side, label in enumerate((-1, 1)):
         mean, deviation = gaussians.mean[split, side], gaussians.deviation[split, side]
-        axes.hist(responses[labels == label], 40, density=True, alpha=0.4, color=f"C{side}", label=f"label {side}")
-        axes.plot(grid, np.exp(-(((grid - mean) / deviation) ** 2) / 2) / deviation / (2 * np.pi) ** 0.5, f"C{side}")
+        axes.hist(
+            responses[labels == label], 40, density=True, alpha=0.4, color=f"C{side}", label=f"label {side}"
+        )
+        axes.plot(
+            grid, np.exp(-(((grid - mean) / deviation) ** 2) / 2) / deviation / (2 * np.pi) ** 0.5, f"C{side}"
+        )
     axes.set(xlabel="response", yticks=[])
     axes.legend()

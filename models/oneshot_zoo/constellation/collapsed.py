@@ -24,7 +24,9 @@ def random_allocation(problem: Problem, key: PRNGKeyArray) -> Allocation:
     pictures, prior = trees.length(problem.scenes), problem.prior
     keys = jax.vmap(lambda number: jax.random.fold_in(key, number))(jnp.arange(pictures))
     regions = jax.vmap(lambda scene, key: random_regions(scene, prior.parts, key))(problem.scenes, keys)
-    component = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, 0), (), 0, prior.components))(keys)
+    component = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, 0), (), 0, prior.components))(
+        keys
+    )
     return Allocation(component.astype(jnp.int32), regions.astype(jnp.int32))
 
 
@@ -43,10 +45,14 @@ def membership(problem: Problem, allocation: Allocation) -> Float[Array, "compon
     return jax.nn.one_hot(allocation.component, problem.prior.components, axis=0) * is_example
 
 
-def evidence_of(problem: Problem, allocation: Allocation, weights: Float[Array, "components pictures"]) -> Evidence:
+def evidence_of(
+    problem: Problem, allocation: Allocation, weights: Float[Array, "components pictures"]
+) -> Evidence:
     hypotheses, appearance, _ = _chosen(problem, allocation)
     by_part = jnp.repeat(weights[:, None], problem.prior.parts, 1)
-    return Evidence(Statistics.of(hypotheses.shape, weights), Statistics.of(appearance.swapaxes(0, 1), by_part))
+    return Evidence(
+        Statistics.of(hypotheses.shape, weights), Statistics.of(appearance.swapaxes(0, 1), by_part)
+    )
 
 
 def conditional(problem: Problem, allocation: Allocation) -> Hyperparameters:
@@ -76,7 +82,12 @@ def _categorical(logits: Float[Array, " n"], key: PRNGKeyArray) -> Int[Array, ""
 
 
 def sweep(
-    problem: Problem, hypotheses: Hypotheses | None, search: Search, allocation: Allocation, power: Array, key: PRNGKeyArray
+    problem: Problem,
+    hypotheses: Hypotheses | None,
+    search: Search,
+    allocation: Allocation,
+    power: Array,
+    key: PRNGKeyArray,
 ) -> Allocation:
     """Redraw each picture's allocation given the others', from the joint raised to a power.
 
@@ -86,13 +97,16 @@ def sweep(
 
     def redraw(number: Int[Array, ""], allocation: Allocation) -> Allocation:
         others = membership(problem, allocation).at[:, number].set(0)
-        densities = in_precision(problem.prior.update(evidence_of(problem, allocation, others)).predictive(), jnp.float32)
+        densities = in_precision(
+            problem.prior.update(evidence_of(problem, allocation, others)).predictive(), jnp.float32
+        )
         own, terms = weigh(densities, *trees.take((scenes, hypotheses), number), search)
         tempered = jnp.where(terms > -jnp.inf, power.astype(jnp.float32) * terms, -jnp.inf)
         index = _categorical(tempered.ravel(), jax.random.fold_in(key, number))
         component, regions = index // terms.shape[1], own.at(terms, index)
         return Allocation(
-            allocation.component.at[number].set(component.astype(jnp.int32)), allocation.regions.at[number].set(regions)
+            allocation.component.at[number].set(component.astype(jnp.int32)),
+            allocation.regions.at[number].set(regions),
         )
 
     return jax.lax.fori_loop(0, problem.count, redraw, allocation)

@@ -20,11 +20,20 @@ def parameters(prior: ConstellationPrior, hyperparameters: Hyperparameters) -> P
     if hyperparameters.components > 1:
         mixing = numpyro.sample("mixing", distributions.Dirichlet(hyperparameters.mixing.concentration))
     # A single part has no shape.
-    shape = prior.declare("shape", hyperparameters.shape) if hyperparameters.parts > 1 else hyperparameters.shape[::3]
+    shape = (
+        prior.declare("shape", hyperparameters.shape)
+        if hyperparameters.parts > 1
+        else hyperparameters.shape[::3]
+    )
     return Parameters(mixing, *shape, *prior.declare("appearance", hyperparameters.appearance))
 
 
-def program(prior: ConstellationPrior, hyperparameters: Hyperparameters, scenes: Scene | None = None, pictures: int = 1) -> None:
+def program(
+    prior: ConstellationPrior,
+    hyperparameters: Hyperparameters,
+    scenes: Scene | None = None,
+    pictures: int = 1,
+) -> None:
     """With scenes, their density over that as background. Without, it draws the parts of new pictures."""
     theta, parts = parameters(prior, hyperparameters), hyperparameters.parts
     with numpyro.plate("pictures", pictures if scenes is None else len(scenes.radius)) as picture:
@@ -34,16 +43,26 @@ def program(prior: ConstellationPrior, hyperparameters: Hyperparameters, scenes:
             scenes = jax.tree.map(jnp.asarray, scenes)
             table = jnp.asarray(combinations(scenes.radius.shape[1], parts))
             valid = scenes.present[:, table].all(-1)
-            hypothesis = numpyro.sample("hypothesis", distributions.Categorical(logits=jnp.where(valid, 0.0, -jnp.inf)))
-            shape = Vindex(jax.vmap(lambda scene: every_hypothesis(scene, parts).shape.T)(scenes))[picture, hypothesis, :]
+            hypothesis = numpyro.sample(
+                "hypothesis", distributions.Categorical(logits=jnp.where(valid, 0.0, -jnp.inf))
+            )
+            shape = Vindex(jax.vmap(lambda scene: every_hypothesis(scene, parts).shape.T)(scenes))[
+                picture, hypothesis, :
+            ]
             regions = table[hypothesis]
             appearance = scenes.appearance[picture[:, None], regions]
             uniform_shape = 2 * (parts - 1) * jnp.log(scenes.radius[picture, regions[..., 0]])
-            numpyro.factor("background", -scenes.log_background[picture[:, None], regions].sum(-1) - uniform_shape)
+            numpyro.factor(
+                "background", -scenes.log_background[picture[:, None], regions].sum(-1) - uniform_shape
+            )
 
         def normal(mean: Any, precision: Any) -> distributions.Distribution:
             return distributions.MultivariateNormal(mean[component], precision_matrix=precision[component])
 
         if parts > 1:
             numpyro.sample("shape", normal(theta.shape_mean, theta.shape_precision), obs=shape)
-        numpyro.sample("appearance", normal(theta.appearance_mean, theta.appearance_precision).to_event(1), obs=appearance)
+        numpyro.sample(
+            "appearance",
+            normal(theta.appearance_mean, theta.appearance_precision).to_event(1),
+            obs=appearance,
+        )

@@ -30,16 +30,26 @@ class Exact(Inference):
 
     title: ClassVar[str] = "exact enumeration"
 
-    modes: int = setting(5000, "Terms kept for scoring. With more than this, they are resampled by weight.", ge=1)
+    modes: int = setting(
+        5000, "Terms kept for scoring. With more than this, they are resampled by weight.", ge=1
+    )
 
     def infer(self, problem: Problem, prior: Any, search: Search, budget: Budget) -> Fit:
-        parts, components, counts = problem.prior.parts, problem.prior.components, problem.scenes.present.sum(1)
+        parts, components, counts = (
+            problem.prior.parts,
+            problem.prior.components,
+            problem.scenes.present.sum(1),
+        )
         choices = [components * math.comb(int(count), parts) for count in counts]
-        limits.HYPOTHESES.check(min(math.prod(choices), 10**300), "Exact inference", "Set inference.kind to 'gibbs'.")
+        limits.HYPOTHESES.check(
+            min(math.prod(choices), 10**300), "Exact inference", "Set inference.kind to 'gibbs'."
+        )
 
         def allocations(numbers: np.ndarray) -> collapsed.Allocation:
             index, component = np.divmod(np.stack(np.unravel_index(numbers, choices), 1), components)
-            regions = [combinations(int(count), parts)[column] for count, column in zip(counts, index.T, strict=True)]
+            regions = [
+                combinations(int(count), parts)[column] for count, column in zip(counts, index.T, strict=True)
+            ]
             arrays: Any = component.astype(np.int32), np.stack(regions, 1)
             return collapsed.Allocation(*arrays)
 
@@ -49,7 +59,9 @@ class Exact(Inference):
         log_weight = log_joints - log_evidence
         if len(numbers) > self.modes:
             marks = (np.arange(self.modes) + 0.5) / self.modes
-            numbers, copies = np.unique(np.searchsorted(np.cumsum(np.exp(log_weight)), marks), return_counts=True)
+            numbers, copies = np.unique(
+                np.searchsorted(np.cumsum(np.exp(log_weight)), marks), return_counts=True
+            )
             log_weight = np.log(copies / self.modes)
         each = in_batches(lambda batch: conditionals(problem, allocations(batch)), numbers, 512)
         return Fit(Modes(log_weight, each), log_evidence=log_evidence)

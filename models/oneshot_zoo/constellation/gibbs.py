@@ -38,14 +38,18 @@ class TemperedGibbs(Inference):
 
     temperatures: int = setting(16, "Replicas in each of the four chains. 1 is plain collapsed Gibbs.", ge=1)
     warm_up: int = setting(150, "Sweeps discarded.", ge=0)
-    draws: int = setting(500, "Sweeps kept from each chain at the least. More are added until convergence.", ge=8)
+    draws: int = setting(
+        500, "Sweeps kept from each chain at the least. More are added until convergence.", ge=8
+    )
     modes: int = setting(128, "States kept for scoring pictures.", ge=1)
 
     def powers(self) -> np.ndarray:
         """Three quarters of them lie below a half, where the modes part."""
         if self.temperatures == 1:
             return np.ones(1)
-        return np.interp(np.linspace(0, 15, self.temperatures), [0, 11, 12, 13, 14, 15], [0, 0.5, 0.58, 0.68, 0.82, 1])
+        return np.interp(
+            np.linspace(0, 15, self.temperatures), [0, 11, 12, 13, 14, 15], [0, 0.5, 0.58, 0.68, 0.82, 1]
+        )
 
     def mcmc_kernel(self, problem: Problem) -> Any:
         """A NumPyro `MCMCKernel` over allocations. Run it under `jax.enable_x64`."""

@@ -26,7 +26,9 @@ def summed_out(problem: Problem, prior: ConstellationPrior) -> Callable[[], None
 
     from oneshot_zoo.constellation.declaration import parameters
 
-    every = float64(kernel(jax.vmap(lambda scene: every_hypothesis(scene, problem.prior.parts))))(problem.scenes)
+    every = float64(kernel(jax.vmap(lambda scene: every_hypothesis(scene, problem.prior.parts))))(
+        problem.scenes
+    )
 
     def program() -> None:
         densities = parameters(prior, problem.prior).densities()
@@ -84,7 +86,9 @@ class Svi(Inference):
 
         record = functools.partial(_parameters_at, problem, prior)
         program = summed_out(problem, prior)
-        draws, log_weights, curve = run_svi(program, record, self.steps, self.learning_rate, self.restarts, budget.seed)
+        draws, log_weights, curve = run_svi(
+            program, record, self.steps, self.learning_rate, self.restarts, budget.seed
+        )
         if not np.isfinite(log_weights).all():
             raise OneshotError("SVI broke down. Lower inference.learning_rate.")
         draws = trees.take(draws, None)

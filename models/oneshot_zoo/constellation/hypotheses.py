@@ -72,7 +72,11 @@ def describe(scene: Scene, regions: Int[Array, "... hypotheses parts"]) -> Hypot
     valid = scene.present[regions[..., -1]] & (jnp.diff(regions) > 0).all(-1)
     # Uniform over a picture of area 1, a position in units of the scale has density scale squared.
     log_base = -log_count(scene, parts) - 2 * (parts - 1) * jnp.log(scale)
-    return Hypotheses(regions.mT, relative_positions(scene.position[regions], scale).mT, jnp.where(valid, log_base, -jnp.inf))
+    return Hypotheses(
+        regions.mT,
+        relative_positions(scene.position[regions], scale).mT,
+        jnp.where(valid, log_base, -jnp.inf),
+    )
 
 
 def every_hypothesis(scene: Scene, parts: int) -> Hypotheses:
@@ -126,14 +130,24 @@ def weigh(
     """The logs of the terms of equation 9, for these hypotheses or, given none, for a beam's."""
     appearance = densities.appearance.log_prob(scene.appearance) - scene.log_background
     # The barriers keep XLA from fusing everything into one loop that it cannot vectorise.
-    appearance, densities, hypotheses = jax.lax.optimization_barrier((jnp.where(scene.present, appearance, -jnp.inf), densities, hypotheses))
+    appearance, densities, hypotheses = jax.lax.optimization_barrier(
+        (jnp.where(scene.present, appearance, -jnp.inf), densities, hypotheses)
+    )
     if hypotheses is None:
-        hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance))
+        hypotheses = describe(
+            scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance)
+        )
 
     def looks(table: Float[Array, "parts regions"], regions: Int[Array, "parts hypotheses"]) -> Array:
         rows = zip(table, regions, strict=True)
-        return sum(row.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for row, own in rows)
+        return sum(
+            row.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for row, own in rows
+        )
 
-    by_component = jax.vmap(looks, (0, None if hypotheses.regions.ndim == 2 else 0))(appearance, hypotheses.regions)
-    shape, by_component = jax.lax.optimization_barrier((densities.shape.log_prob(hypotheses.shape.mT), by_component))
+    by_component = jax.vmap(looks, (0, None if hypotheses.regions.ndim == 2 else 0))(
+        appearance, hypotheses.regions
+    )
+    shape, by_component = jax.lax.optimization_barrier(
+        (densities.shape.log_prob(hypotheses.shape.mT), by_component)
+    )
     return hypotheses, densities.log_weight[:, None] + shape + by_component + hypotheses.log_base

@@ -63,35 +63,49 @@ class Constellation(Model):
     background_components: int = setting(1, "Gaussians mixed in the background's appearance.", ge=1, le=256)
     occlusion: float = setting(0.0, "Probability that one part of a query is hidden.", ge=0, lt=1)
     mirrored: bool = setting(False, "A thing may face either way.")
-    whole_weight: float = setting(0.0, "Weight of a further part that is the whole picture. 0 has none.", ge=0)
+    whole_weight: float = setting(
+        0.0, "Weight of a further part that is the whole picture. 0 has none.", ge=0
+    )
     whole: gaussian.Gaussian = setting({}, "")
     search: Search = setting({}, "")
     prior: ConstellationPrior = setting({"kind": "background-centred"}, "")
     inference: Inference = setting({"kind": "vbem"}, "")
-    judge: Inference | None = setting(None, "The reference in comparisons. If unset, Gibbs, or NUTS without conjugacy.")
+    judge: Inference | None = setting(
+        None, "The reference in comparisons. If unset, Gibbs, or NUTS without conjugacy."
+    )
     max_seconds: float = setting(300.0, "Time that a sampler may take to learn one class.", gt=0)
 
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
-            raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
+            raise OneshotError(
+                "The constellation needs features that give regions, such as 'salient-regions'."
+            )
         background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
         context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
         whole = None
         if self.whole_weight:
             if known.signals.whole is None:
                 raise OneshotError("model.whole_weight needs features that describe the whole picture.")
-            whole = self.whole.fit(Known(known.signals.whole, known.classes, known.background.whole, known.seed))
+            whole = self.whole.fit(
+                Known(known.signals.whole, known.classes, known.background.whole, known.seed)
+            )
         return Knowledge(background, checked(self.prior, context, self.components, self.parts), whole)
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:
         def view(regions: Regions) -> View:
-            return View(_scenes(knowledge.background, regions), knowledge.whole and self.whole.encode(knowledge.whole, regions.whole))
+            return View(
+                _scenes(knowledge.background, regions),
+                knowledge.whole and self.whole.encode(knowledge.whole, regions.whole),
+            )
 
         return Codes(view(signals), view(mirrored(signals)) if self.mirrored else None)
 
     def unusable(self, examples: Codes) -> dict[int, str]:
         counts = np.asarray(examples.plain.scene.present).sum(1)
-        return {int(row): f"it has {counts[row]} regions, fewer than the {self.parts} parts" for row in np.flatnonzero(counts < self.parts)}
+        return {
+            int(row): f"it has {counts[row]} regions, fewer than the {self.parts} parts"
+            for row in np.flatnonzero(counts < self.parts)
+        }
 
     def _facing_one_way(self, examples: Codes) -> View:
         """Each example as it is or mirrored, whichever is more like the others as a whole."""
@@ -116,16 +130,24 @@ class Constellation(Model):
     def learn(self, knowledge: Knowledge, examples: Codes, seed: int) -> Posterior:
         self._check_suits_prior(self.inference)
         view = self._facing_one_way(examples)
-        fit = self.inference.infer(Problem.of(knowledge.prior, view.scene), self.prior, self.search, Budget(seed, self.max_seconds))
+        fit = self.inference.infer(
+            Problem.of(knowledge.prior, view.scene), self.prior, self.search, Budget(seed, self.max_seconds)
+        )
         if fit.convergence and not fit.convergence.converged:
-            note(f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, ESS {fit.convergence.min_ess:.0f}.")
+            note(
+                f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, ESS {fit.convergence.min_ess:.0f}."
+            )
         return Posterior(fit.modes, knowledge.whole and self.whole.learn(knowledge.whole, view.whole, seed))
 
     def prior_posterior(self, knowledge: Knowledge) -> Posterior | None:
-        return Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None) if self.prior.conjugate else None
+        return (
+            Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None) if self.prior.conjugate else None
+        )
 
     def _score_parts(self, inference: Inference, modes: Modes, scenes: Scene) -> np.ndarray:
-        each = functools.partial(scoring.log_bayes_factors, modes.each, search=self.search, occlusion=self.occlusion)
+        each = functools.partial(
+            scoring.log_bayes_factors, modes.each, search=self.search, occlusion=self.occlusion
+        )
         return inference.pool(modes.log_weight, in_batches(each, scenes, 8))
 
     def score(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
@@ -141,7 +163,9 @@ class Constellation(Model):
     def locate(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
         """The best hypothesis, in the picture as it is. NaN where a picture has too few regions."""
         scenes = queries.plain.scene
-        regions, terms = in_batches(functools.partial(scoring.best_hypotheses, posterior.modes.each, search=self.search), scenes, 8)
+        regions, terms = in_batches(
+            functools.partial(scoring.best_hypotheses, posterior.modes.each, search=self.search), scenes, 8
+        )
         circles = np.take_along_axis(np.dstack([scenes.position, scenes.radius]), regions[..., None], 1)
         return np.where(np.isfinite(terms)[:, None, None], circles, np.nan)
 
@@ -150,10 +174,14 @@ class Constellation(Model):
 
         program(self.prior, knowledge.prior, examples and self._problem(knowledge, examples).scenes)
 
-    def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, np.ndarray]:
+    def draw(
+        self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int
+    ) -> dict[str, np.ndarray]:
         return summaries.draw_parameters(posterior.modes, count, seed)._asdict()
 
-    def _summary(self, inference: Inference, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
+    def _summary(
+        self, inference: Inference, knowledge: Knowledge, examples: Codes, budget: Budget
+    ) -> Summary:
         self._check_suits_prior(inference)
         problem = self._problem(knowledge, examples)
         fit = inference.infer(problem, self.prior, self.search, budget)
@@ -166,7 +194,9 @@ class Constellation(Model):
     def summarise(self, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
         inference = self.inference
         if inference.kind == "vbem" and not self.prior.conjugate:
-            note(f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place.")
+            note(
+                f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place."
+            )
             inference = Inference.model_validate({"kind": "svi"})
         return self._summary(inference, knowledge, examples, budget)
 

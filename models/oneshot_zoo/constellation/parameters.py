@@ -55,12 +55,16 @@ class Parameters(NamedTuple):
 
     def label_free(self) -> dict[str, Array]:
         """One draw's blocks, in a form that renumbering the components does not change."""
-        blocks = {name: jnp.tensordot(self.mixing, block, 1) for name, block in list(self._asdict().items())[1:]}
+        blocks = {
+            name: jnp.tensordot(self.mixing, block, 1) for name, block in list(self._asdict().items())[1:]
+        }
         for name in ("shape_precision", "appearance_precision"):
             blocks[name] = blocks[name][..., *np.tril_indices(blocks[name].shape[-1])]
         if len(self.mixing) > 1:
             blocks["sorted_mixing"] = jnp.sort(self.mixing)
-            blocks["shape_mean_spread"] = jnp.sqrt(self.mixing @ (self.shape_mean - blocks["shape_mean"]) ** 2)
+            blocks["shape_mean_spread"] = jnp.sqrt(
+                self.mixing @ (self.shape_mean - blocks["shape_mean"]) ** 2
+            )
         return {name: block for name, block in blocks.items() if block.size}
 
 
@@ -92,7 +96,9 @@ class Hyperparameters(NamedTuple):
 
     def predictive(self) -> Densities:
         """For a new picture (section 2.1.4)."""
-        return Densities(jnp.log(self.mixing.predictive()), self.shape.predictive(), self.appearance.predictive())
+        return Densities(
+            jnp.log(self.mixing.predictive()), self.shape.predictive(), self.appearance.predictive()
+        )
 
     def without_part(self, part: Any) -> "Hyperparameters":
         """The marginal over all parts but one, which may not be the leftmost."""
@@ -100,7 +106,9 @@ class Hyperparameters(NamedTuple):
         kept = (2 * others[1:, None] - 2 + jnp.arange(2)).ravel()
         mean, strength, freedom, rate = self.shape
         shape = NormalWishart(mean[:, kept], strength, freedom - 2, rate[:, kept][:, :, kept])
-        return Hyperparameters(shape, jax.tree.map(lambda leaf: leaf[:, others], self.appearance), self.mixing)
+        return Hyperparameters(
+            shape, jax.tree.map(lambda leaf: leaf[:, others], self.appearance), self.mixing
+        )
 
     def kl(self, other: "Hyperparameters") -> Array:
         blocks = self.shape.kl(other.shape).sum() + self.appearance.kl(other.appearance).sum()
@@ -108,7 +116,11 @@ class Hyperparameters(NamedTuple):
 
     def log_evidence(self, evidence: Evidence) -> Array:
         mixing = self.mixing.update(evidence.shape.count).log_normaliser() - self.mixing.log_normaliser()
-        return mixing + self.shape.log_evidence(evidence.shape).sum() + self.appearance.log_evidence(evidence.appearance).sum()
+        return (
+            mixing
+            + self.shape.log_evidence(evidence.shape).sum()
+            + self.appearance.log_evidence(evidence.appearance).sum()
+        )
 
     def log_prob(self, theta: Parameters) -> Array:
         mixing = xlogy(self.mixing.concentration - 1, theta.mixing).sum() - self.mixing.log_normaliser()
@@ -116,7 +128,9 @@ class Hyperparameters(NamedTuple):
 
     def sample(self, key: PRNGKeyArray) -> Parameters:
         keys = jax.random.split(key, 3)
-        return Parameters(self.mixing.sample(keys[0]), *self.shape.sample(keys[1]), *self.appearance.sample(keys[2]))
+        return Parameters(
+            self.mixing.sample(keys[0]), *self.shape.sample(keys[1]), *self.appearance.sample(keys[2])
+        )
 
 
 class Modes(NamedTuple):

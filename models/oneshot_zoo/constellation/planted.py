@@ -9,7 +9,13 @@ CATEGORIES, PARTS, REGIONS, DIMENSIONS = 8, 3, 8, 2
 
 
 def _clutter(rng: np.random.Generator) -> np.ndarray:
-    return np.hstack([rng.random((REGIONS, 2)), rng.uniform(0.06, 0.1, (REGIONS, 1)), rng.normal(size=(REGIONS, DIMENSIONS))])
+    return np.hstack(
+        [
+            rng.random((REGIONS, 2)),
+            rng.uniform(0.06, 0.1, (REGIONS, 1)),
+            rng.normal(size=(REGIONS, DIMENSIONS)),
+        ]
+    )
 
 
 def generate(per_class: int | None) -> Dataset:

@@ -30,9 +30,13 @@ def _ellipses(axes: Axes, mean: np.ndarray, covariance: np.ndarray, style: str, 
         own = slice(2 * part - 2, 2 * part)
         variances, directions = np.linalg.eigh(covariance[own, own])
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        axes.add_patch(Ellipse(mean[own], *(2 * np.sqrt(variances)), angle=angle, fill=False, color=f"C{part}", ls=style))
+        axes.add_patch(
+            Ellipse(mean[own], *(2 * np.sqrt(variances)), angle=angle, fill=False, color=f"C{part}", ls=style)
+        )
         axes.plot(*mean[own], "+", color=f"C{part}")
-    axes.set(xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim")
+    axes.set(
+        xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim"
+    )
     axes.yaxis.set_inverted(True)
     axes.legend()
 
@@ -69,26 +73,37 @@ def prior_predictive(axes: Axes, model: Any, knowledge: Any, count: int = 12, se
     """Constellations drawn from the declared program, a line for each. Any prior will do."""
     from numpyro.infer import Predictive
 
-    shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))["shape"]
+    shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))[
+        "shape"
+    ]
     for shape in np.asarray(shapes):
         x, y = np.vstack([[0, 0], shape.reshape(-1, 2)]).T
         axes.plot(x, y, color="0.75", lw=0.8, zorder=0)
         axes.scatter(x, y, c=[f"C{part}" for part in range(len(x))], s=14)
-    axes.set(xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim")
+    axes.set(
+        xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim"
+    )
     axes.yaxis.set_inverted(True)
 
 
 def detected_regions(axes: Axes, scorer: Scorer, pictures: Sequence[Picture]) -> None:
     """Figure 2."""
     regions = scorer.signals(pictures)
-    circles = [own[present] for own, present in zip(np.dstack([regions.position, regions.radius]), regions.present, strict=True)]
+    circles = [
+        own[present]
+        for own, present in zip(np.dstack([regions.position, regions.radius]), regions.present, strict=True)
+    ]
     montage(axes, [picture.image() for picture in pictures], 2, circles=circles, coloured=False)
 
 
-def best_hypotheses(axes: Axes, scorer: Scorer, posterior: Any, shots: int, pictures: Sequence[Picture]) -> None:
+def best_hypotheses(
+    axes: Axes, scorer: Scorer, posterior: Any, shots: int, pictures: Sequence[Picture]
+) -> None:
     """Panels (e) and (f) of figures 4 to 7."""
     codes = scorer.codes(pictures)
-    captions = [f"log Bayes factor {factor:.1f}" for factor in scorer.log_bayes_factors(posterior, shots, codes)]
+    captions = [
+        f"log Bayes factor {factor:.1f}" for factor in scorer.log_bayes_factors(posterior, shots, codes)
+    ]
     circles: Any = scorer.model.locate(scorer.knowledge, posterior, codes)
     montage(axes, [picture.image() for picture in pictures], 4, captions, circles)
 
@@ -100,8 +115,13 @@ def nearest_patches(axes: Axes, scorer: Scorer, model: Hyperparameters, pictures
         for number, picture in enumerate(pictures):
             scene, image = trees.take(scenes, number), picture.image()
             nearest = np.where(scene.present, ((scene.appearance - mean) ** 2).sum(1), np.inf).argmin()
-            x, y, radius = np.append(scene.position[nearest], scene.radius[nearest]) * (image.width * image.height) ** 0.5
-            patches.append(image.crop((x - radius - 1, y - radius - 1, x + radius + 1, y + radius + 1)).resize((64, 64)))
+            x, y, radius = (
+                np.append(scene.position[nearest], scene.radius[nearest])
+                * (image.width * image.height) ** 0.5
+            )
+            patches.append(
+                image.crop((x - radius - 1, y - radius - 1, x + radius + 1, y + radius + 1)).resize((64, 64))
+            )
     montage(axes, patches, len(pictures))
 
 
@@ -122,12 +142,18 @@ def for_evaluation(exhibit: Exhibit) -> Plots:
             continue
         posterior, title = scorer.learn(codes), f"{episode.task}, from {len(examples)} example(s)"
         first = trees.take(posterior.modes.each, 0)
-        found[f"{title}: shape"] = partial(shape_ellipses, models={"one mode of the posterior": first, "prior": prior})
+        found[f"{title}: shape"] = partial(
+            shape_ellipses, models={"one mode of the posterior": first, "prior": prior}
+        )
         found[f"{title}: appearance of the parts"] = partial(appearance_densities, model=first)
         if scorer.features.array_rank is None:
             own = [query for query, truth in zip(episode.queries, episode.truth, strict=True) if truth == 0]
             tests = [*own[:6], *episode.queries[-2:]]
             found[f"{title}: detected regions"] = partial(detected_regions, scorer=scorer, pictures=own[:4])
-            found[f"{title}: patches nearest each part"] = partial(nearest_patches, scorer=scorer, model=first, pictures=[*examples, *own][:7])
-            found[f"{title}: best hypotheses"] = partial(best_hypotheses, scorer=scorer, posterior=posterior, shots=len(examples), pictures=tests)
+            found[f"{title}: patches nearest each part"] = partial(
+                nearest_patches, scorer=scorer, model=first, pictures=[*examples, *own][:7]
+            )
+            found[f"{title}: best hypotheses"] = partial(
+                best_hypotheses, scorer=scorer, posterior=posterior, shots=len(examples), pictures=tests
+            )
     return {"The prior on each part's appearance": partial(appearance_densities, model=prior), **found}

@@ -20,7 +20,9 @@ class Moments(NamedTuple):
 
     def prior(self, mean_strength: float, extra_freedom: float, spread: float = 1.0) -> NormalWishart:
         """Centred here, expecting `spread` times this covariance, with freedom of the dimension plus `extra`."""
-        return NormalWishart.around(self.mean, spread * self.covariance, mean_strength, len(self.mean) + extra_freedom)
+        return NormalWishart.around(
+            self.mean, spread * self.covariance, mean_strength, len(self.mean) + extra_freedom
+        )
 
 
 @dataclass(frozen=True)
@@ -85,5 +87,9 @@ def checked(prior: ConstellationPrior, context: PriorContext, components: int, p
 
     concentration = np.ones(components) * given.mixing.concentration
     if not (concentration > 0).all():
-        raise OneshotError(f"The prior '{prior.kind}' is not valid: the mixing concentration must be positive.")
-    return Hyperparameters(block("shape", (components,)), block("appearance", (components, parts)), Dirichlet(concentration))
+        raise OneshotError(
+            f"The prior '{prior.kind}' is not valid: the mixing concentration must be positive."
+        )
+    return Hyperparameters(
+        block("shape", (components,)), block("appearance", (components, parts)), Dirichlet(concentration)
+    )

@@ -45,16 +45,26 @@ class Expectations(NamedTuple):
     assignments: Float[Array, "pictures parts regions"]
 
 
-def expectations(densities: Densities, problem: Problem, hypotheses: Hypotheses | None, search: Search) -> Expectations:
+def expectations(
+    densities: Densities, problem: Problem, hypotheses: Hypotheses | None, search: Search
+) -> Expectations:
     """The E-step (equation 19), and the statistics of equations 23 to 26."""
-    components, parts, (pictures, regions) = problem.prior.components, problem.prior.parts, problem.scenes.radius.shape
+    components, parts, (pictures, regions) = (
+        problem.prior.components,
+        problem.prior.parts,
+        problem.scenes.radius.shape,
+    )
 
     def of_picture(number: Int[Array, ""]) -> tuple[Statistics, Array, Array]:
         own, terms = weigh(densities, *trees.take((problem.scenes, hypotheses), number), search)
         weights = jnp.exp(terms - terms.max())
         responsibility = weights * (1 / weights.sum())
         slots = jnp.arange(components)[:, None, None], jnp.arange(parts)[:, None], own.regions
-        taken = jnp.zeros((components, parts, regions)).at[slots].add(responsibility[:, None], mode="promise_in_bounds")
+        taken = (
+            jnp.zeros((components, parts, regions))
+            .at[slots]
+            .add(responsibility[:, None], mode="promise_in_bounds")
+        )
         return Statistics.of(own.shape.mT, responsibility), taken, jnp.log(weights.sum()) + terms.max()
 
     def visit(number: Int[Array, ""], found: Any) -> Any:

@@ -52,11 +52,15 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
     basis = directions[:, ::-1][:, :dimensions] / np.sqrt(variances)
     basis *= np.sign(basis[np.abs(basis).argmax(0), np.arange(dimensions)])  # LAPACK's signs are arbitrary.
     points = (descriptors - centre) @ basis
-    vague = NormalWishart.around(np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0)
+    vague = NormalWishart.around(
+        np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0
+    )
     prior = Mixture(Dirichlet(np.ones(components)), vague)
     nearest = (points[:components] @ points.T).argmax(0) == np.arange(components)[:, None]
     start = kernel(lambda: prior.update(Statistics.of(points, nearest.astype(float))))()
-    return Background(centre, basis, fit_mixture(prior, start, points, tolerance=1e-2, max_iterations=60).posterior)
+    return Background(
+        centre, basis, fit_mixture(prior, start, points, tolerance=1e-2, max_iterations=60).posterior
+    )
 
 
 @float64
@@ -67,7 +71,13 @@ def as_scenes(background: Background, regions: Regions) -> Scene:
         order = jnp.lexsort((y, x, ~regions.present))
         appearance = (regions.descriptor - background.centre) @ background.basis
         radius = jnp.where(regions.present, regions.radius, 1)
-        scene = Scene(regions.position, radius, appearance, background.density.log_predictive(appearance), regions.present)
+        scene = Scene(
+            regions.position,
+            radius,
+            appearance,
+            background.density.log_predictive(appearance),
+            regions.present,
+        )
         return jax.tree.map(lambda leaf: leaf[order], in_precision(scene, jnp.float32))
 
     return jax.vmap(one)(regions)
@@ -75,11 +85,17 @@ def as_scenes(background: Background, regions: Regions) -> Scene:
 
 def mirrored(regions: Regions) -> Regions:
     if regions.mirrored_descriptor is None:
-        raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
+        raise OneshotError(
+            "model.mirrored needs features that describe mirror images: set features.mirrored."
+        )
     x, y = np.moveaxis(regions.position, -1, 0)
     position = np.stack([regions.extent[:, :1] - x, y], -1)
-    return regions._replace(position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole)
+    return regions._replace(
+        position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole
+    )
 
 
 def in_precision(tree: Any, dtype: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree)
+    return jax.tree.map(
+        lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree
+    )

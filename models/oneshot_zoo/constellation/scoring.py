@@ -28,7 +28,9 @@ def _each_mode(modes: Hyperparameters, scenes: Scene, search: Search) -> tuple[A
 
 @float64
 @sharded
-def log_bayes_factors(modes: Hyperparameters, scenes: Scene, *, search: Search, occlusion: float) -> Float[Array, "pictures modes"]:
+def log_bayes_factors(
+    modes: Hyperparameters, scenes: Scene, *, search: Search, occlusion: float
+) -> Float[Array, "pictures modes"]:
     """With probability `occlusion`, one of the parts right of the leftmost is hidden, and is marginalised."""
     visible = _each_mode(modes, scenes, search)[0]
     if not occlusion or modes.parts == 1:
@@ -37,13 +39,17 @@ def log_bayes_factors(modes: Hyperparameters, scenes: Scene, *, search: Search, 
     def without(part: Int[Array, ""]) -> Array:
         return _each_mode(jax.vmap(lambda mode: mode.without_part(part))(modes), scenes, search)[0]
 
-    hidden = jax.nn.logsumexp(jax.lax.map(without, jnp.arange(1, modes.parts)), 0, b=occlusion / (modes.parts - 1))
+    hidden = jax.nn.logsumexp(
+        jax.lax.map(without, jnp.arange(1, modes.parts)), 0, b=occlusion / (modes.parts - 1)
+    )
     return jnp.logaddexp(visible + jnp.log1p(-occlusion), hidden)
 
 
 @float64
 @sharded
-def best_hypotheses(modes: Hyperparameters, scenes: Scene, *, search: Search) -> tuple[Int[Array, "pictures parts"], Array]:
+def best_hypotheses(
+    modes: Hyperparameters, scenes: Scene, *, search: Search
+) -> tuple[Int[Array, "pictures parts"], Array]:
     """The regions of each picture's heaviest term under any mode, and that term."""
     _, regions, terms = _each_mode(modes, scenes, search)
     return regions[jnp.arange(len(regions)), terms.argmax(1)], terms.max(1)

@@ -58,7 +58,9 @@ def _prior_over_posterior(prior: Hyperparameters, modes: Modes, draws: Parameter
     return jax.lax.map(one, draws)
 
 
-def summarise(fit: Fit, title: str, problem: Problem, search: Search, seed: int, score: Callable[[Any], np.ndarray]) -> Summary:
+def summarise(
+    fit: Fit, title: str, problem: Problem, search: Search, seed: int, score: Callable[[Any], np.ndarray]
+) -> Summary:
     draws = fit.draws or trees.take(draw_parameters(fit.modes, DRAWS, seed), None)
     chains, length = draws.mixing.shape[:2]
     flat = jax.tree.map(lambda leaf: leaf.reshape(chains * length, *leaf.shape[2:]), draws)

@@ -47,37 +47,56 @@ class Restarted(Inference):
     def kept(self, bounds: np.ndarray) -> np.ndarray:
         """The runs that make up the posterior."""
 
-    def _first(self, problem: Problem, hypotheses: Hypotheses | None, search: Search, key: PRNGKeyArray) -> Hyperparameters:
+    def _first(
+        self, problem: Problem, hypotheses: Hypotheses | None, search: Search, key: PRNGKeyArray
+    ) -> Hyperparameters:
         prior, keys = problem.prior, jax.random.split(key, 1 + len(_ANNEALING))
         allocation = collapsed.random_allocation(problem, keys[0])
         if self.start == "annealed":
             sweep = functools.partial(collapsed.sweep, problem, hypotheses, search)
-            allocation, _ = jax.lax.scan(lambda now, step: (sweep(now, *step), None), allocation, (_ANNEALING, keys[1:]))
+            allocation, _ = jax.lax.scan(
+                lambda now, step: (sweep(now, *step), None), allocation, (_ANNEALING, keys[1:])
+            )
             return collapsed.conditional(problem, allocation)
         if self.start == "random":
             # Each component begins as one hypothesis of one picture, and the E-step finds its likes.
             first = jax.random.randint(keys[1], (), 0, problem.count)
-            weights = jax.nn.one_hot((first + jnp.arange(prior.components)) % problem.count, len(allocation.component))
+            weights = jax.nn.one_hot(
+                (first + jnp.arange(prior.components)) % problem.count, len(allocation.component)
+            )
             return prior.update(collapsed.evidence_of(problem, allocation, weights))
 
         def evidence(key: PRNGKeyArray) -> Evidence:
             allocation = collapsed.random_allocation(problem, key)
-            return collapsed.evidence_of(problem, allocation, collapsed.membership(problem, allocation) / len(keys[1:]))
+            return collapsed.evidence_of(
+                problem, allocation, collapsed.membership(problem, allocation) / len(keys[1:])
+            )
 
         mean = prior.update(Evidence(*(block.pooled() for block in jax.vmap(evidence)(keys[1:]))))
         shape, appearance = (
-            block._replace(rate=block.rate * 2 ** jax.random.uniform(key, block.freedom.shape, minval=-2)[..., None, None])
+            block._replace(
+                rate=block.rate
+                * 2 ** jax.random.uniform(key, block.freedom.shape, minval=-2)[..., None, None]
+            )
             for block, key in zip(mean[:2], jax.random.split(keys[0]), strict=True)
         )
         return Hyperparameters(shape, appearance, mean.mixing)
 
-    def run(self, problem: Problem, hypotheses: Hypotheses | None, search: Search, key: PRNGKeyArray) -> vbem.Solution:
+    def run(
+        self, problem: Problem, hypotheses: Hypotheses | None, search: Search, key: PRNGKeyArray
+    ) -> vbem.Solution:
         def e_step(posterior: Hyperparameters) -> tuple[Any, Array]:
             found = expectations(posterior.expected(), problem, hypotheses, search)
             return found, found.log_likelihood - self.penalty(posterior, problem.prior)
 
         start = self._first(problem, hypotheses, search, key)
-        return vbem.solve(e_step, lambda found: self.m_step(problem.prior, found.evidence), start, self.tolerance, self.max_iterations)
+        return vbem.solve(
+            e_step,
+            lambda found: self.m_step(problem.prior, found.evidence),
+            start,
+            self.tolerance,
+            self.max_iterations,
+        )
 
     def solutions(self, problem: Problem, search: Search, seed: int) -> vbem.Solution:
         """Every run, whatever its status."""
@@ -90,8 +109,13 @@ class Restarted(Inference):
         statuses = [vbem.Status(status).name.lower() for status in solutions.status]
         solutions = trees.take(solutions, solutions.status != vbem.Status.NOT_FINITE)
         if not len(solutions.bound):
-            raise OneshotError(f"{self.title} broke down from every start. Is the prior's scale that of the data?")
-        best, kept = trees.take(solutions, solutions.bound.argmax()), trees.take(solutions, self.kept(solutions.bound))
+            raise OneshotError(
+                f"{self.title} broke down from every start. Is the prior's scale that of the data?"
+            )
+        best, kept = (
+            trees.take(solutions, solutions.bound.argmax()),
+            trees.take(solutions, self.kept(solutions.bound)),
+        )
         return Fit(
             Modes.evenly(kept.posterior),
             log_evidence=float(best.bound),
@@ -105,7 +129,9 @@ class Restarted(Inference):
 @sharded
 def _runs(problem: Problem, seeds: Array, *, method: Restarted, search: Search) -> vbem.Solution:
     hypotheses = problem.hypotheses(search)
-    return jax.lax.map(lambda seed: method.run(problem, hypotheses, search, jax.random.wrap_key_data(seed)), seeds)
+    return jax.lax.map(
+        lambda seed: method.run(problem, hypotheses, search, jax.random.wrap_key_data(seed)), seeds
+    )
 
 
 class Vbem(Restarted):

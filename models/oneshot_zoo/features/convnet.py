@@ -68,7 +68,9 @@ class Convnet(Features):
     networks: int = setting(3, "Networks trained apart, whose embeddings are joined.", ge=1)
     steps: int = setting(600, "Training steps of each, of 128 pictures.", ge=2)
     learning_rate: float = setting(3e-3, "AdamW's peak.", gt=0)
-    class_centres: bool = setting(False, "Also learn a centre for each known class. Helps when there are hundreds.")
+    class_centres: bool = setting(
+        False, "Also learn a centre for each known class. Helps when there are hundreds."
+    )
     warps: Warps = setting({}, "")
     symmetries_are_new_classes: bool = setting(False, "Train on turned and mirrored copies as other classes.")
     views: int = setting(8, "Views averaged for each picture: itself, then mild warps.", ge=1)
@@ -84,7 +86,9 @@ class Convnet(Features):
         from oneshot_zoo.features.convnet_training import train
 
         pixels = np.stack(read_all(self.prepare, known.pictures))
-        return as_named(trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)]))
+        return as_named(
+            trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)])
+        )
 
     def extractor(self, state: dict[str, np.ndarray]) -> Callable[[np.ndarray], Array]:
         network = jax.eval_shape(lambda: self.network(jax.random.key(0)))
@@ -94,14 +98,20 @@ class Convnet(Features):
 
 @kernel
 def _mean_embedding(
-    networks: Network, moments: Moments, pixels: UInt8[Array, "pictures side side channels"], *, settings: Convnet
+    networks: Network,
+    moments: Moments,
+    pixels: UInt8[Array, "pictures side side channels"],
+    *,
+    settings: Convnet,
 ) -> Float[Array, "pictures embedding"]:
     def embed(view: Array) -> Array:
         # Every picture gets the same warps, so its embedding does not depend on its batch.
         keys = jnp.broadcast_to(jax.random.key(view), len(pixels))
         strength = jnp.where(view == 0, 0, 0.5)
         seen = views(pixels, jnp.zeros(len(pixels), int), keys, settings.warps, strength)
-        return jnp.hstack([trees.take(networks, n)(seen, trees.take(moments, n))[0] for n in range(settings.networks)])
+        return jnp.hstack(
+            [trees.take(networks, n)(seen, trees.take(moments, n))[0] for n in range(settings.networks)]
+        )
 
     mean = jax.lax.map(embed, jnp.arange(settings.views)).mean(0)
     return mean / jnp.linalg.norm(mean, axis=1, keepdims=True)

@@ -24,7 +24,9 @@ def _download(name: str) -> Path:
 
     def one(file: str) -> Path:
         cached = try_to_load_from_cache(name, file, revision=_REVISIONS.get(name))
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file, revision=_REVISIONS.get(name)))
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(name, file, revision=_REVISIONS.get(name))
+        )
 
     try:
         return [one(file) for file in _FILES][-1].parent

@@ -47,7 +47,11 @@ def edges(grey: UInt8[Array, "height width pictures"]) -> Bool[Array, "8 height 
     for down, right in STEPS:
         here, there = at(0, 0), at(down, right)
         around_here = (at(right, -down), at(-right, down), at(-down, -right))
-        around_there = (at(down + right, right - down), at(down - right, right + down), at(2 * down, 2 * right))
+        around_there = (
+            at(down + right, right - down),
+            at(down - right, right + down),
+            at(2 * down, 2 * right),
+        )
         differences = [abs(n - here) for n in around_here] + [abs(n - there) for n in around_there]
         largest = functools.reduce(jnp.maximum, differences)
         found += [there - here > largest, here - there > largest]

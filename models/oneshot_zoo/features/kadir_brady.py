@@ -66,13 +66,17 @@ def flatten(grey: UInt8[np.ndarray, "height width"], layout: Layout) -> UInt8[np
 def _running_sums(runs: UInt8[Array, "2 run"]) -> UInt32[Array, "4 table"]:
     """For each word of bins, the sums before every pixel, ordered by row parity, column parity and place."""
     bins = runs.reshape(2, -1, 2).astype(jnp.uint32)
-    words = jnp.where(bins >> 2 == jnp.arange(4, dtype=jnp.uint32)[:, None, None, None], 1 << 8 * (bins & 3), 0)
+    words = jnp.where(
+        bins >> 2 == jnp.arange(4, dtype=jnp.uint32)[:, None, None, None], 1 << 8 * (bins & 3), 0
+    )
     even, odd = words[..., 0].astype(jnp.uint32), words[..., 1].astype(jnp.uint32)
     through_odd = lax.associative_scan(jnp.add, even + odd, axis=2)
     return jnp.stack([through_odd - even - odd, through_odd - odd], 2).reshape(4, -1)
 
 
-def _disc(sums: UInt32[Array, "4 table"], radius: Array, half_pitch: Array, layout: Layout) -> UInt32[Array, "4 centres"]:
+def _disc(
+    sums: UInt32[Array, "4 table"], radius: Array, half_pitch: Array, layout: Layout
+) -> UInt32[Array, "4 centres"]:
     """Every disc's histogram, modulo overflow: a difference of running sums for each of its rows."""
     down = jnp.arange(2 * layout.reach + 1 + _ROWS_AT_ONCE, dtype=jnp.int32) - radius
     half_width = jnp.sqrt(jnp.maximum(radius**2 - down**2, 0) + 0.5).astype(jnp.int32)
@@ -88,7 +92,9 @@ def _disc(sums: UInt32[Array, "4 table"], radius: Array, half_pitch: Array, layo
             total -= lax.dynamic_slice_in_dim(sums, left, layout.centres, 1)
         return total
 
-    return lax.fori_loop(0, 2 * radius // _ROWS_AT_ONCE + 1, add_rows, jnp.zeros((4, layout.centres), jnp.uint32))
+    return lax.fori_loop(
+        0, 2 * radius // _ROWS_AT_ONCE + 1, add_rows, jnp.zeros((4, layout.centres), jnp.uint32)
+    )
 
 
 def _bins(pairs: UInt32[Array, "8 centres"]) -> list[Array]:
@@ -109,7 +115,9 @@ def entropies_and_changes(
         pairs = lax.optimization_barrier(inner + jnp.concatenate([ring & 0x00FF00FF, ring >> 8 & 0x00FF00FF]))
         count = lax.optimization_barrier(jnp.maximum(sum(_bins(pairs)), 1))
         entropy = (n_log2_n(count) - sum(map(n_log2_n, _bins(pairs)))) / count
-        moved = sum(abs(new * inner_count - old * count) for new, old in zip(_bins(pairs), _bins(inner), strict=True))
+        moved = sum(
+            abs(new * inner_count - old * count) for new, old in zip(_bins(pairs), _bins(inner), strict=True)
+        )
         return (disc, pairs, count), (entropy, moved / (count * inner_count).astype(jnp.float32))
 
     nothing = jnp.zeros((8, layout.centres), jnp.uint32)
@@ -126,14 +134,20 @@ def detect(
     for s in range(layout.smallest, layout.largest + 1):
         weight = sum(r * r / (2 * r - 1) * change[r] for r in (s - 1, s, s + 1)) / 3
         # The margin keeps rounding from making peaks out of level stretches.
-        peak = jnp.where(entropy[s] > jnp.maximum(entropy[s - 1], entropy[s + 1]) + 1e-5, entropy[s] * weight, 0)
+        peak = jnp.where(
+            entropy[s] > jnp.maximum(entropy[s - 1], entropy[s + 1]) + 1e-5, entropy[s] * weight, 0
+        )
         saliency, radius = jnp.maximum(saliency, peak), jnp.where(peak > saliency, s, radius)
-    row, column = (2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0])))
+    row, column = (
+        2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0]))
+    )
 
     def take_best(left: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         best = first_largest(left)
         covered = (row - row[best]) ** 2 + (column - column[best]) ** 2 <= radius[best] ** 2
         return jnp.where(covered, 0, left), (best, left[best] > 0)
 
-    _, (best, found) = lax.scan(take_best, jnp.where((column < size[0]) & (row < size[1]), saliency, 0), length=count)
+    _, (best, found) = lax.scan(
+        take_best, jnp.where((column < size[0]) & (row < size[1]), saliency, 0), length=count
+    )
     return jnp.stack([column[best], row[best]], 1), radius[best], found

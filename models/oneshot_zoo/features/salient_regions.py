@@ -33,13 +33,19 @@ class Prepared(NamedTuple):
     whole: np.ndarray
 
 
-def _crops(picture: Prepared, centres: Array, half_sides: Array, side: int) -> Float[Array, "regions side side"]:
+def _crops(
+    picture: Prepared, centres: Array, half_sides: Array, side: int
+) -> Float[Array, "regions side side"]:
     """Antialiased square crops, upright. Beyond the picture its edge continues."""
 
     def weights(axis: int) -> Float[Array, "regions side pixels"]:
         pixels, step = jnp.arange(picture.canvas.shape[1 - axis]), (2 * half_sides / side)[:, None]
-        wanted = jnp.clip(centres[:, axis, None] + step * (jnp.arange(side) - (side - 1) / 2), 0, picture.size[axis] - 1)
-        tent = jnp.maximum(jnp.maximum(step, 1)[..., None] - jnp.abs(wanted[..., None] - pixels), 0) * (pixels < picture.size[axis])
+        wanted = jnp.clip(
+            centres[:, axis, None] + step * (jnp.arange(side) - (side - 1) / 2), 0, picture.size[axis] - 1
+        )
+        tent = jnp.maximum(jnp.maximum(step, 1)[..., None] - jnp.abs(wanted[..., None] - pixels), 0) * (
+            pixels < picture.size[axis]
+        )
         return tent * (1 / tent.sum(-1, keepdims=True))
 
     rows = weights(1).reshape(len(centres) * side, -1) @ (picture.canvas / 255)
@@ -62,19 +68,33 @@ def _whole(grey: UInt8[Array, "side side"]) -> Float[Array, " whole"]:
     for cells in (8, 4, 2):
         signed = orientation_histograms(jnp.pad(image, 1, mode="edge"), cells, 16, True)
         unsigned = signed[..., :8] + signed[..., 8:]
-        levels += [jnp.sqrt(locally_normalised(histograms)).ravel() * (8 / cells) ** 0.5 for histograms in (signed, unsigned)]
+        levels += [
+            jnp.sqrt(locally_normalised(histograms)).ravel() * (8 / cells) ** 0.5
+            for histograms in (signed, unsigned)
+        ]
     return jnp.concatenate(levels)
 
 
 @kernel
 def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
-        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, settings.layout, settings.regions)
+        centres, radii, found = kadir_brady.detect(
+            picture.runs, picture.size, settings.layout, settings.regions
+        )
         side, describe = (11, _standardised) if settings.descriptor == "pixels" else (18, _gradients)
         crops = _crops(picture, centres, settings.context * radii, side)
         unit = jnp.sqrt(picture.size.prod())
-        position, extent = (jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size))
-        fields: list[Any] = [position, radii / unit, jax.vmap(describe)(crops), found, extent, _whole(picture.whole)]
+        position, extent = (
+            jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
+        )
+        fields: list[Any] = [
+            position,
+            radii / unit,
+            jax.vmap(describe)(crops),
+            found,
+            extent,
+            _whole(picture.whole),
+        ]
         if settings.mirrored:
             fields += [jax.vmap(describe)(crops[..., ::-1]), _whole(picture.whole[:, ::-1])]
         return Regions(*fields)
@@ -93,7 +113,9 @@ class SalientRegions(Features):
     area: int = setting(192 * 128, "Pixels to which each picture is resized.", ge=32 * 32, le=512 * 512)
     smallest: int = setting(10, "Least radius, in pixels.", ge=2)
     largest: int = setting(24, "Greatest radius.", ge=2, le=kadir_brady.LARGEST_RADIUS)
-    descriptor: Literal["gradients", "pixels"] = setting("gradients", "Histograms, or the paper's 11 x 11 patches.")
+    descriptor: Literal["gradients", "pixels"] = setting(
+        "gradients", "Histograms, or the paper's 11 x 11 patches."
+    )
     context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
     mirrored: bool = setting(False, "Describe the mirror image too.")
 
@@ -113,7 +135,10 @@ class SalientRegions(Features):
         wide = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
         width = int(math.sqrt(self.area * min(wide.width / wide.height, kadir_brady.MOST_ELONGATED)) + 0.5)
         size = width, min(self.area // width, self.layout.canvas[0])
-        grey, canvas = np.asarray(wide.resize(size, Image.Resampling.BICUBIC)), np.zeros(self.layout.canvas, np.uint8)
+        grey, canvas = (
+            np.asarray(wide.resize(size, Image.Resampling.BICUBIC)),
+            np.zeros(self.layout.canvas, np.uint8),
+        )
         canvas[: size[1], : size[0]] = grey
         runs, whole = kadir_brady.flatten(grey, self.layout), square(image, _WHOLE_SIDE, "L")
         return Prepared(runs, canvas, np.array(size, np.int32), np.array(transposed), whole)

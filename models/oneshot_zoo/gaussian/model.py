@@ -25,7 +25,9 @@ class Knowledge(NamedTuple):
 
 
 @kernel
-def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) -> Float[Array, "pictures axes"]:
+def _whitened(
+    whitening: Whitening, vectors: Float[Array, "pictures features"]
+) -> Float[Array, "pictures axes"]:
     whitened = (vectors - whitening.centre) @ whitening.basis
     if whitened.shape[1] < 8:
         return whitened  # With so few axes, length is much of what tells classes apart.
@@ -36,15 +38,23 @@ def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) 
 @float64
 @kernel
 def _update(prior: NormalWishart, examples: Float[Array, "examples axes"], weights: Array) -> NormalWishart:
-    return prior.update(Statistics.of(examples.T[..., None].astype(float), jnp.broadcast_to(weights, examples.T.shape)))
+    return prior.update(
+        Statistics.of(examples.T[..., None].astype(float), jnp.broadcast_to(weights, examples.T.shape))
+    )
 
 
 @float64
 @kernel
-def _log_bayes_factors(prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]) -> Array:
+def _log_bayes_factors(
+    prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]
+) -> Array:
     # Constants are worked out in float64; the rest, which is all the work, needs only float32.
-    same, other = jax.tree.map(lambda leaf: leaf.astype(queries.dtype), (posterior.predictive(), prior.predictive()))
-    return jax.vmap(lambda query: (same.log_prob(query[:, None, None]) - other.log_prob(query[:, None, None])).sum())(queries)
+    same, other = jax.tree.map(
+        lambda leaf: leaf.astype(queries.dtype), (posterior.predictive(), prior.predictive())
+    )
+    return jax.vmap(
+        lambda query: (same.log_prob(query[:, None, None]) - other.log_prob(query[:, None, None])).sum()
+    )(queries)
 
 
 class Gaussian(Model):
@@ -53,29 +63,42 @@ class Gaussian(Model):
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = NormalWishart
 
-    shrinkage: float | None = setting(None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0)
-    emphasis: float | None = setting(None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1)
+    shrinkage: float | None = setting(
+        None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0
+    )
+    emphasis: float | None = setting(
+        None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1
+    )
     freedom: float = setting(100.0, "Examples that the prior on a class's variances is worth.", gt=2)
-    dimensions: int = setting(1024, "Longer vectors are first reduced to this many principal components.", ge=1)
+    dimensions: int = setting(
+        1024, "Longer vectors are first reduced to this many principal components.", ge=1
+    )
 
     def fit(self, known: Known) -> Knowledge:
         whitening = fit_whitening(known, self.shrinkage, self.emphasis, self.dimensions)
         rows = validation.spread_sample(known, 4000)
-        codes, classes = _encode(whitening, trees.take(known.signals, rows)).astype(float), known.classes[rows]
+        codes, classes = (
+            _encode(whitening, trees.take(known.signals, rows)).astype(float),
+            known.classes[rows],
+        )
         counts = np.bincount(classes)
         means = validation.class_sums(codes, classes) / counts[:, None]
         total = np.mean(codes**2) + 1e-12
         within = np.mean((codes - means[classes]) ** 2) * len(codes) / max(len(codes) - len(counts), 1)
         within = np.clip(within, 0.02 * total, 0.98 * total)
         axes = np.zeros((codes.shape[1], 1))
-        return Knowledge(whitening, NormalWishart.around(axes, within, within / (total - within), self.freedom))
+        return Knowledge(
+            whitening, NormalWishart.around(axes, within, within / (total - within), self.freedom)
+        )
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
         return _encode(knowledge.whitening, signals)
 
     def learn(self, knowledge: Knowledge, examples: np.ndarray, seed: int) -> NormalWishart:
         size = bucket(max(len(examples), 2), 2**30)
-        return _update(knowledge.prior, trees.padded(examples, size), (np.arange(size) < len(examples)).astype(float))
+        return _update(
+            knowledge.prior, trees.padded(examples, size), (np.arange(size) < len(examples)).astype(float)
+        )
 
     def score(self, knowledge: Knowledge, posterior: NormalWishart, queries: np.ndarray) -> np.ndarray:
         return in_batches(functools.partial(_log_bayes_factors, knowledge.prior, posterior), queries, 512)

@@ -47,7 +47,9 @@ class _Moments:
         return rotated * scales + ((rotated * scales) @ directions.T * gains) @ directions
 
 
-def fit_whitening(known: Known, shrinkage: float | None, emphasis: float | None, dimensions: int) -> Whitening:
+def fit_whitening(
+    known: Known, shrinkage: float | None, emphasis: float | None, dimensions: int
+) -> Whitening:
     """Settings that are `None` are chosen by cross-validation over the known classes."""
     rows = validation.spread_sample(known, _MOST_PICTURES)
     vectors, classes = as_vectors(trees.take(known.signals, rows)), known.classes[rows]
@@ -55,17 +57,29 @@ def fit_whitening(known: Known, shrinkage: float | None, emphasis: float | None,
     vectors, reduction = vectors - offset, None
     if vectors.shape[1] > dimensions:
         sample = vectors[:: len(vectors) // 2000 + 1]
-        reduction = np.linalg.qr(sample.T @ np.linalg.eigh(sample @ sample.T)[1][:, : -dimensions - 1 : -1])[0]
+        reduction = np.linalg.qr(sample.T @ np.linalg.eigh(sample @ sample.T)[1][:, : -dimensions - 1 : -1])[
+            0
+        ]
         vectors = vectors @ reduction
-    options = list(itertools.product(_SHRINKAGES if shrinkage is None else [shrinkage], _EMPHASES if emphasis is None else [emphasis]))
+    options = list(
+        itertools.product(
+            _SHRINKAGES if shrinkage is None else [shrinkage], _EMPHASES if emphasis is None else [emphasis]
+        )
+    )
     # Ties, as when every option is perfect, go to the plainest.
     options.sort(key=lambda option: (option[1], abs(np.log(option[0] / 3))))
     errors = np.zeros(len(options))
     for fold in validation.folds(known) if len(options) > 1 else ():
         trained = ~np.isin(classes, fold.held_out)
-        moments, tried = _Moments(vectors[trained], classes[trained]), as_vectors(trees.take(known.signals, fold.tried)) - offset
+        moments, tried = (
+            _Moments(vectors[trained], classes[trained]),
+            as_vectors(trees.take(known.signals, fold.tried)) - offset,
+        )
         rotated = ((tried if reduction is None else tried @ reduction) - moments.centre) @ moments.axes
-        errors += [validation.pair_error(moments.project(rotated, *option), known.classes[fold.tried]) for option in options]
+        errors += [
+            validation.pair_error(moments.project(rotated, *option), known.classes[fold.tried])
+            for option in options
+        ]
     moments = _Moments(vectors, classes)
     basis, centre = moments.project(moments.axes, *options[errors.argmin()]), moments.centre
     if reduction is not None:

@@ -39,9 +39,13 @@ class ChoppingPaper(Paper):
                 "protocol.shots": 32,
                 "sweep.protocol.shots": [1, 2, 4, 8, 16, 32],
             }
-            direct = common | {"model": {"kind": "direct-similarity", "pairs": 5000 if name == "symbols" else 2000}}
+            direct = common | {
+                "model": {"kind": "direct-similarity", "pairs": 5000 if name == "symbols" else 2000}
+            }
             found[f"{name}, chopping"] = Experiment(config, curve, 25 + repeats * (8 + most * 0.03))
-            found[f"{name}, smart chopping"] = Experiment(config, curve | {"model.smart": 10}, 10 + repeats * (8 + most * 0.07))
+            found[f"{name}, smart chopping"] = Experiment(
+                config, curve | {"model.smart": 10}, 10 + repeats * (8 + most * 0.07)
+            )
             found[f"{name}, classical"] = Experiment(config, classical, 10 + repeats * 20)
             found[f"{name}, direct similarity"] = Experiment(config, direct, 15 + repeats * 12)
         return found
@@ -49,13 +53,31 @@ class ChoppingPaper(Paper):
     def findings(self, results: Mapping[str, Evaluation]) -> Findings:
         found = Findings([], [], [])
         for name, published in _PUBLISHED.items():
-            plain, smart, classical = (results[f"{name}, {m}"].curve() for m in ("chopping", "smart chopping", "classical"))
+            plain, smart, classical = (
+                results[f"{name}, {m}"].curve() for m in ("chopping", "smart chopping", "classical")
+            )
             for method, figure in published.items():
                 ours = results[f"{name}, {method}"].rows[0]
-                settings = "".join(f", {value} {key.rpartition('.')[2]}" for key, value in ours.settings.items())
-                found.figures.append({"data": name, "method": method + settings, "paper": f"{figure}%", "ours": with_interval(ours)})
+                settings = "".join(
+                    f", {value} {key.rpartition('.')[2]}" for key, value in ours.settings.items()
+                )
+                found.figures.append(
+                    {
+                        "data": name,
+                        "method": method + settings,
+                        "paper": f"{figure}%",
+                        "ours": with_interval(ours),
+                    }
+                )
             pixels = results[f"{name}, chopping"].find("cosine on pixels")[0]
-            found.figures.append({"data": name, "method": "control: cosine on pixels", "paper": "", "ours": with_interval(pixels)})
+            found.figures.append(
+                {
+                    "data": name,
+                    "method": "control: cosine on pixels",
+                    "paper": "",
+                    "ours": with_interval(pixels),
+                }
+            )
             errors = np.array([row.error for row in plain])
             early, smart_early = (np.mean([row.error for row in rows[:5]]) for rows in (plain, smart))
             matched = next((row for row in classical if row.error <= plain[-1].error), None)
@@ -67,8 +89,16 @@ class ChoppingPaper(Paper):
                         bool(errors[-1] < errors[0] and np.diff(errors).max() <= 0.01),
                         f"{errors[0]:.1%} to {errors[-1]:.1%}; the worst doubling changes it by {np.diff(errors).max():+.1%}",
                     ),
-                    Claim(f"{name}: smart splits lead early (1 to 16 splits)", bool(smart_early < early), f"{smart_early:.1%} against {early:.1%}"),
-                    Claim(f"{name}: smart splits then tie (within a point)", abs(smart[-1].error - plain[-1].error) <= 0.01, versus(smart[-1], plain[-1])),
+                    Claim(
+                        f"{name}: smart splits lead early (1 to 16 splits)",
+                        bool(smart_early < early),
+                        f"{smart_early:.1%} against {early:.1%}",
+                    ),
+                    Claim(
+                        f"{name}: smart splits then tie (within a point)",
+                        abs(smart[-1].error - plain[-1].error) <= 0.01,
+                        versus(smart[-1], plain[-1]),
+                    ),
                     Claim(
                         f"{name}: one example with chopping is worth about 32 (classical needs 16 or more)",
                         needed is None or needed >= 16,
@@ -77,7 +107,14 @@ class ChoppingPaper(Paper):
                 ]
             )
             curves = {"chopping": plain, "smart chopping": smart, "classical learning": classical}
-            figure_4 = partial(plots.error_curves, curves=curves, key=("model.splits", "protocol.shots"), xlabel="splits, or examples")
+            figure_4 = partial(
+                plots.error_curves,
+                curves=curves,
+                key=("model.splits", "protocol.shots"),
+                xlabel="splits, or examples",
+            )
             figures = {"Error against splits, or examples (the paper's figure 4)": figure_4}
-            found.sections.append(Section(name, plots={**figures, **exhibit_plots(results[f"{name}, chopping"].exhibits()[0])}))
+            found.sections.append(
+                Section(name, plots={**figures, **exhibit_plots(results[f"{name}, chopping"].exhibits()[0])})
+            )
         return found

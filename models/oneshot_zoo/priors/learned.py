@@ -14,7 +14,11 @@ def _pooled(models: NormalWishart) -> tuple[Moments, float, np.ndarray]:
     means, covariances = models.mean.reshape(count, size), models.covariance.reshape(count, size, size)
     average = Moments(means.mean(0), covariances.mean(0))
     between = np.trace(np.linalg.solve(average.covariance, (means - average.mean).T @ (means - average.mean)))
-    return average, max(size, 1) * (count - 1) / max(between, 1e-3), np.diagonal(covariances, axis1=1, axis2=2)
+    return (
+        average,
+        max(size, 1) * (count - 1) / max(between, 1e-3),
+        np.diagonal(covariances, axis1=1, axis2=2),
+    )
 
 
 class LeaveOneOut(ConstellationPrior):
@@ -22,7 +26,9 @@ class LeaveOneOut(ConstellationPrior):
 
     pictures: int = setting(64, "Pictures of each known category to fit on.", ge=2)
     categories: int = setting(50, "Known categories to fit, at most.", ge=2)
-    extra_freedom: float = setting(20.0, "Degrees of freedom beyond the dimension. The paper gives none.", gt=-1)
+    extra_freedom: float = setting(
+        20.0, "Degrees of freedom beyond the dimension. The paper gives none.", gt=-1
+    )
     mean_strength: float | None = setting(None, "If unset, matched to the spread of the models' means.", gt=0)
     spread: float = setting(1.0, "Multiplies the models' average covariance.", gt=0)
 

@@ -1,0 +1,80 @@
+"""Gaussian classes of several sorts, such as single objects and loose categories."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from oneshot_jax import trees
+from oneshot_jax.distributions.normal_wishart import NormalWishart
+from oneshot_jax.errors import OneshotError
+from oneshot_jax.model import Known, Model
+from oneshot_jax.plugin import setting
+from oneshot_jax.signals import as_vectors
+from oneshot_zoo import validation
+from oneshot_zoo.gaussian import model as gaussian
+
+
+class Knowledge(NamedTuple):
+    centres: Float[np.ndarray, "groups features"]
+    each: gaussian.Knowledge
+
+
+class Codes(NamedTuple):
+    distances: Float[np.ndarray, "pictures groups"]
+    whitened: Float[np.ndarray, "pictures groups axes"]
+
+
+class Posterior(NamedTuple):
+    group: Int[np.ndarray, ""]
+    blocks: NormalWishart
+
+
+class GroupedGaussian(Model):
+    """A Gaussian model for each parent folder of known classes. A new class takes the nearest folder's.
+
+    What counts as "the same" differs between sorts of class, and one prior and calibration suits neither.
+    """
+
+    knowledge_type: ClassVar[Any] = Knowledge
+    posterior_type: ClassVar[Any] = Posterior
+
+    each: gaussian.Gaussian = setting({}, "")
+
+    def fit(self, known: Known) -> Knowledge:
+        if known.groups is None or np.bincount(known.groups).min() < 2:
+            raise OneshotError(f"'{self.kind}' needs parent folders that each hold several known classes.")
+        groups = [known.of_classes(known.groups == group) for group in range(known.groups.max() + 1)]
+        samples = (trees.take(own.signals, validation.spread_sample(own, 2000)) for own in groups)
+        centres = np.stack([as_vectors(sample).mean(0) for sample in samples])
+        return Knowledge(centres, trees.stack([self.each.fit(own) for own in groups]))
+
+    def encode(self, knowledge: Knowledge, signals: Any) -> Codes:
+        centres = knowledge.centres
+        distances = (centres**2).sum(1) - 2 * as_vectors(signals) @ centres.T
+        whitened = [self.each.encode(trees.take(knowledge.each, n), signals) for n in range(len(centres))]
+        return Codes(distances, np.stack(whitened, 1))
+
+    def _in_own_group(self, knowledge: Knowledge, examples: Codes) -> tuple[Any, Any, np.ndarray]:
+        group = examples.distances.sum(0).argmin()
+        return group, trees.take(knowledge.each, group), examples.whitened[:, group]
+
+    def learn(self, knowledge: Knowledge, examples: Codes, seed: int) -> Posterior:
+        group, *own = self._in_own_group(knowledge, examples)
+        return Posterior(group, self.each.learn(own[0], own[1], seed))
+
+    def regime(self, posterior: Posterior) -> int:
+        return int(posterior.group)
+
+    def score(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
+        group = self.regime(posterior)
+        return self.each.score(trees.take(knowledge.each, group), posterior.blocks, queries.whitened[:, group])
+
+    def declare(self, knowledge: Knowledge, examples: Codes | None) -> None:
+        """Given the group: the examples' nearest or, with none, the first."""
+        if examples is None:
+            return self.each.declare(trees.take(knowledge.each, 0), None)
+        return self.each.declare(*self._in_own_group(knowledge, examples)[1:])
+
+    def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, Any]:
+        return self.each.draw(trees.take(knowledge.each, self.regime(posterior)), posterior.blocks, count, seed)

@@ -1,0 +1,114 @@
+import io
+import shutil
+import tarfile
+import unicodedata
+import zipfile
+
+import pytest
+from helpers import CHOPPING, write_folder
+
+import oneshot_jax as oneshot
+from oneshot_jax.config import DataSettings
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.sources import open_dataset
+from oneshot_jax.training import open_data
+
+LABELS = ["Greek/character01", "Latin/character01", "café au lait", "螺丝"]
+
+
+@pytest.fixture
+def folder(tmp_path, symbols):
+    some = symbols.only(symbols.classes[:4]).thinned(2)
+    return write_folder(tmp_path / "set", Dataset(some.pictures, [LABELS[n] for n in some.class_numbers]))
+
+
+def contents(path, **settings):
+    data = open_dataset(path, DataSettings(**settings))
+    return [(label, picture.digest) for label, picture in zip(data.labels, data.pictures, strict=True)]
+
+
+def test_litter_is_ignored_and_other_files_are_counted_in_one_line(folder, caplog):
+    clean = contents(folder)
+    assert sorted({label for label, _ in clean}) == LABELS
+    for name in (
+        ".DS_Store",
+        "螺丝/._00.png",
+        "__MACOSX/a/b.png",
+        "螺丝/.ipynb_checkpoints/a.png",
+        "螺丝/Thumbs.db",
+        "README",
+        "螺丝/a.txt",
+    ):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("x")
+    (folder / "loop").symlink_to(folder)
+    assert contents(folder) == clean
+    assert len(caplog.messages) == 1
+    assert "2 file(s)" in caplog.text
+
+
+@pytest.mark.parametrize("wrapper", ["", "set/", "./"])
+def test_a_zip_is_the_same_as_its_folder(folder, tmp_path, wrapper):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for path in folder.rglob("*.png"):
+            archive.writestr(
+                wrapper + unicodedata.normalize("NFD", path.relative_to(folder).as_posix()), path.read_bytes()
+            )
+        archive.writestr("__MACOSX/set/._x.png", "x")
+        archive.writestr("../../escaped.png", "x")
+    assert contents(tmp_path / "a.zip") == contents(folder)
+    assert not list(tmp_path.parent.parent.glob("escaped.png"))
+
+
+def test_a_tarball_in_a_zip_is_read_as_caltech_publishes_it(folder, tmp_path):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
+        tar.add(folder, "101_ObjectCategories")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("caltech-101/101_ObjectCategories.tar.gz", packed.getvalue())
+        archive.writestr("caltech-101/Annotations.tar", "x")
+    assert contents(tmp_path / "a.zip") == contents(folder)
+
+
+def test_a_folder_of_zips_gives_the_configs_own_set(folder, tmp_path):
+    (zips := tmp_path / "zips").mkdir()
+    for name in ("caltech-101-copy", "other"):
+        shutil.make_archive(zips / name, "zip", folder)
+    assert contents(zips, source="caltech-101") == contents(folder)
+    assert len(contents(zips)) == 2 * len(contents(folder))
+
+
+def test_coil_labels_come_from_file_names(folder, tmp_path):
+    (flat := tmp_path / "flat").mkdir()
+    for number, path in enumerate(sorted(folder.rglob("*.png"))):
+        shutil.copy(path, flat / f"obj{number // 2}__{5 * number}.png")
+    assert open_dataset(flat, DataSettings()).classes == ["obj0", "obj1", "obj2", "obj3"]
+
+
+def test_an_archive_past_the_limit_is_refused(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONESHOT_MAX_ARCHIVE_BYTES", "100")
+    with pytest.raises(oneshot.OneshotError, match="ONESHOT_MAX_ARCHIVE_BYTES"):
+        contents(shutil.make_archive(tmp_path / "a", "zip", folder))
+
+
+def test_a_picture_under_two_labels_is_named_and_left_out(folder, caplog):
+    shutil.copy(folder / "螺丝/00.png", folder / "café au lait/copy.png")
+    assert len(open_data(oneshot.load_config(CHOPPING), folder).pictures) == 7
+    assert "copy.png" in caplog.text
+    assert "螺丝/00.png" in caplog.text
+
+
+def test_too_few_classes_or_pictures_are_counted(folder):
+    (folder / "螺丝/00.png").unlink()
+    with pytest.raises(oneshot.OneshotError, match="needs 2 pictures of each class, but '螺丝' has 1"):
+        oneshot.fit(CHOPPING, folder)
+    shutil.rmtree(folder / "螺丝")
+    with pytest.raises(oneshot.OneshotError, match="at least 4 classes and has 3"):
+        oneshot.fit(CHOPPING, folder)
+
+
+def test_the_real_sets_have_their_classes(real_data):
+    counts = {
+        name: len(open_data(oneshot.load_config(name), real_data).classes)
+        for name in ("chopping", "constellation", "omniglot")
+    }
+    assert counts == {"chopping": 100, "constellation": 52, "omniglot": 964}

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from helpers import factors
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import oneshot_jax as oneshot
+from oneshot_jax.testing import check_contract
+
+CONFIG = {
+    "features": {"kind": "vectors"},
+    "model": {"kind": "gaussian"},
+    "calibration": {"folds": 3, "shots": [1, 5]},
+}
+
+
+def clusters(classes=60, each=12):
+    """Classes differ little beside a few loud directions of noise, which cosine cannot ignore."""
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(classes), each)
+    noise = rng.normal(size=(len(labels), 12)) * np.where(np.arange(12) < 3, 4, 0.6)
+    return rng.normal(size=(classes, 12))[labels] + noise, labels
+
+
+@pytest.fixture(scope="module")
+def recognizer():
+    return oneshot.fit(CONFIG, clusters())
+
+
+def test_it_keeps_the_contract():
+    check_contract(CONFIG, clusters(12))
+
+
+def test_the_score_is_a_ratio_of_student_t_densities(recognizer):
+    scorer, codes = recognizer.scorer, np.random.default_rng(1).normal(size=(7, 12)).astype(np.float32)
+    strength, freedom, rate = (float(leaf.ravel()[0]) for leaf in scorer.knowledge.prior[1:])
+
+    def log_evidence(points):
+        scale = rate / freedom * (np.eye(len(points)) + 1 / strength)
+        return stats.multivariate_t(np.zeros(len(points)), scale, freedom).logpdf(points.T).sum()
+
+    expected = [
+        log_evidence(np.vstack([codes[:3], query])) - log_evidence(codes[:3]) - log_evidence(query[None])
+        for query in codes[3:]
+    ]
+    assert_allclose(scorer.raw(scorer.learn(codes[:3]), codes[3:]), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("shots", [1, 5])
+def test_it_halves_the_error_of_cosine_and_is_calibrated(shots):
+    result = oneshot.evaluate(CONFIG, clusters(120), changes={"protocol.shots": shots})
+    assert result.error < result.find("cosine on the same features")[0].error / 2
+    assert result.rows[0].calibration_error < 0.05
+
+
+def test_a_large_offset_changes_nothing_and_nan_is_refused(recognizer):
+    vectors, labels = clusters()
+    moved = oneshot.fit(CONFIG, (vectors + 1e9, labels)).learn("a", vectors[0] + 1e9)
+    assert_allclose(
+        factors(moved, vectors[1:30] + 1e9),
+        factors(recognizer.learn("a", vectors[0]), vectors[1:30]),
+        atol=0.02,
+    )
+    with pytest.raises(oneshot.OneshotError, match=r"array 0.*NaN"):
+        moved.predict(np.full(12, np.nan))
+    with pytest.raises(oneshot.OneshotError, match="12 numbers, not 5"):
+        moved.predict(np.zeros(5))
+
+
+def test_arrays_can_come_from_files(cli, tmp_path):
+    vectors, labels = clusters(12)
+    np.savez(tmp_path / "known.npz", features=vectors, labels=labels)
+    np.save(tmp_path / "a.npy", vectors[0])
+    np.save(tmp_path / "b.npy", vectors[0] + 0.01)
+    model = tmp_path / "model.safetensors"
+    cli(
+        "fit",
+        "gaussian-dinov2",
+        "--set",
+        "features.kind=vectors",
+        "--data",
+        tmp_path / "known.npz",
+        "-o",
+        model,
+    )
+    assert cli("match", model, tmp_path / "a.npy", tmp_path / "b.npy")[1].startswith("same")
+
+
+def test_each_sort_of_class_gets_its_own_idea_of_the_same():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(60), 10)
+    tight = labels < 30
+    vectors = rng.normal(size=(60, 12))[labels] + rng.normal(size=(600, 12)) * np.where(tight, 0.1, 0.8)[:, None]
+    known = vectors + 6 * tight[:, None], [f"{'tight' if t else 'loose'}/{n}" for t, n in zip(tight, labels, strict=True)]
+    check_contract(CONFIG, known, changes={"model.kind": "grouped-gaussian"})
+    grouped, (first, step) = oneshot.fit(CONFIG, known, changes={"model.kind": "grouped-gaussian"}), rng.normal(size=(2, 12))
+    assert grouped.match(first, first + 0.7 * step).same
+    assert not grouped.match(6 + first, 6 + first + 0.7 * step).same
