@@ -17,7 +17,5 @@ class Floppy(ConstellationPrior):
 
 if __name__ == "__main__":
     # From a shell in this folder: oneshot compare compare-synthetic --against add_a_prior:Floppy
-    comparison = oneshot.compare(
-        "compare-synthetic", against="add_a_prior:Floppy", changes={"compare.episodes": 1}
-    )
+    comparison = oneshot.compare("compare-synthetic", against="add_a_prior:Floppy", changes={"compare.episodes": 1})
     print(*comparison.verdict, sep="\n")

@@ -13,7 +13,9 @@ caltech_path, coil_path, output = sys.argv[1:]
 config = oneshot.load_config(
     "gaussian-dinov2",
     {
-        "data.per_class": None, "model.kind": "grouped-gaussian", "calibration.lessons": 1600,
+        "data.per_class": None,
+        "model.kind": "grouped-gaussian",
+        "calibration.lessons": 1600,
         "protocol": {"kind": "n-way", "ways": 30, "untaught": 10},
         "calibration.queries": 800,
     },

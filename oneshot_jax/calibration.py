@@ -33,7 +33,8 @@ class Calibration(NamedTuple):
         (rows,) = np.nonzero(regimes == (level.regime if level.regime in regimes else regimes[0]))
         place = np.interp(np.log(max(level.shots, 1)), np.log(shots[rows]), rows)
         mapped = sum(
-            (1 - abs(row - place)) * (_basis(np.where(possible, scores, 0), self.bend[row]) @ self.coefficients[row])
+            (1 - abs(row - place))
+            * (_basis(np.where(possible, scores, 0), self.bend[row]) @ self.coefficients[row])
             for row in rows[abs(rows - place) < 1]
         )
         return np.where(possible, mapped, -np.inf)
@@ -114,7 +115,7 @@ def class_probabilities(
     """
     queries, classes = log_bayes_factors.shape
     if np.ndim(prior_odds):
-        logits, none = log_bayes_factors + np.log(prior_odds), 0.0
+        logits, none = log_bayes_factors + np.log(prior_odds), np.zeros(())
     else:
         logits, none = log_bayes_factors - np.log(classes), -np.log(prior_odds)
     impossible = (logits == -np.inf).all(1)

@@ -79,6 +79,11 @@ class Config(Settings):
     compare: CompareSettings = setting({}, "")
     sweep: dict[str, tuple[Any, ...]] = setting({}, "Settings to vary, by dotted key.")
 
+    @field_validator("protocol")
+    @classmethod
+    def _suits_features(cls, protocol: Protocol, info: ValidationInfo) -> Protocol:
+        return protocol.for_arrays() if getattr(info.data.get("features"), "array_rank", None) else protocol
+
     def with_changes(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with settings changed by dotted key, as `--set` does."""
         return parse(self.table(), "changes", Origin(), changes) if changes else self
@@ -113,9 +118,7 @@ def _explain(error: ValidationError, source: str) -> OneshotError:
 def parse(table: Mapping[str, Any], source: str, origin: Origin, changes: Mapping[str, Any]) -> Config:
     nested: dict[str, Any] = {}
     ordered = sorted(copy.deepcopy(dict(table)).items(), key=lambda item: item[0] in _MODEL_TABLES)
-    kinds_first = sorted(
-        changes.items(), key=lambda item: (item[0].count("."), not item[0].endswith(".kind"))
-    )
+    kinds_first = sorted(changes.items(), key=lambda item: (item[0].count("."), not item[0].endswith(".kind")))
     for key, value in [*ordered, *copy.deepcopy(kinds_first)]:
         _assign(nested, key, value)
     try:
@@ -124,9 +127,7 @@ def parse(table: Mapping[str, Any], source: str, origin: Origin, changes: Mappin
         raise _explain(error, source) from None
 
 
-def load_config(
-    config: Config | Mapping[str, Any] | PathLike, changes: Mapping[str, Any] | None = None
-) -> Config:
+def load_config(config: Config | Mapping[str, Any] | PathLike, changes: Mapping[str, Any] | None = None) -> Config:
     """A config from a path, a shipped name or a dict, with `changes` by dotted key."""
     if isinstance(config, Config):
         return config.with_changes(changes or {})

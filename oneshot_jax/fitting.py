@@ -55,9 +55,7 @@ class Fitter:
         self._features(scorer.features, held_out, scorer.state)
 
     def _never_trained_on(self, settings: "CalibrationSettings") -> tuple[int, ...]:
-        return (
-            tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if settings.folds == 1 else ()
-        )
+        return tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if settings.folds == 1 else ()
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
         classes = self.known.classes
@@ -66,9 +64,7 @@ class Fitter:
     def trained_on(self, settings: "CalibrationSettings") -> Dataset:
         return self._without(self._never_trained_on(settings))
 
-    def _features(
-        self, features: Features, held_out: tuple[int, ...], state: Any = None
-    ) -> tuple[Any, Any, Any]:
+    def _features(self, features: Features, held_out: tuple[int, ...], state: Any = None) -> tuple[Any, Any, Any]:
         """The state, and the signals of the known and of the background pictures."""
         key = features, held_out if features.trained else ()
         if key not in self._extracted:
@@ -136,9 +132,7 @@ class Fitter:
         """For each class taught: scores of held-out pictures, and which were of that class."""
         rng = np.random.default_rng([self.seed, 2])
         _, signals, background = self._features(scorer.features, tuple(fold))
-        background = trees.take(
-            background, np.flatnonzero(self._held_out_background())[: settings.queries // 4]
-        )
+        background = trees.take(background, np.flatnonzero(self._held_out_background())[: settings.queries // 4])
         room = settings.queries - trees.length(background)
         if len(fold) > (most := max(room // _LEAST_QUERIES_A_CLASS, 2)):
             fold = np.concatenate([run[: most // 2] for run in np.array_split(fold, 2)])
@@ -147,9 +141,7 @@ class Fitter:
         classes = np.repeat(fold, [len(rows) for rows in drawn])
         is_query = np.concatenate([np.arange(len(rows)) < asked for rows in drawn])
         codes = scorer.encode(trees.concatenate([trees.take(signals, np.concatenate(drawn)), background]))
-        queries = np.concatenate(
-            [np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))]
-        )
+        queries = np.concatenate([np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))])
         query_codes = trees.take(codes, queries)
         query_class = np.append(classes[is_query], np.full(trees.length(background), -1))
         groups = group_numbers(self.known.classes)

@@ -19,7 +19,7 @@ _KEY = "oneshot_jax"
 def _checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
     total = zlib.crc32(json.dumps(header, sort_keys=True).encode())
     for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8), total)
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
     return total
 
 

@@ -58,15 +58,16 @@ def job_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return thread_map(function, items) if jax.device_count() == 1 else map(function, items)
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` with the widest vectors the processor has, and no TF32 on a GPU.
 
-    Keyword-only arguments are static. Only the outermost function of a computation is a kernel.
+    It takes host or device arrays, and keyword arguments are static.
+    Only the outermost function of a computation is a kernel.
     """
     return _compile(function)
 
 
-def _compile(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def _compile(function: Callable[..., R], **options: Any) -> Callable[..., R]:
     @functools.cache
     def specialised(**static: Any) -> Any:
         @functools.wraps(function)
@@ -77,7 +78,7 @@ def _compile(function: Callable[P, R], **options: Any) -> Callable[P, R]:
         return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)
 
     @functools.wraps(function)
-    def call(*arrays: P.args, **static: P.kwargs) -> R:
+    def call(*arrays: Any, **static: Any) -> R:
         return specialised(**static)(*arrays)
 
     return call
@@ -95,7 +96,7 @@ def float64(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def sharded(function: Callable[..., R]) -> Callable[..., R]:
+def sharded(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel `function(shared, rows, **static)` whose rows are divided among all devices.
 
     Every process passes the same arguments and gets the whole result, as host arrays.
@@ -107,14 +108,12 @@ def sharded(function: Callable[..., R]) -> Callable[..., R]:
         mesh = Mesh(jax.devices(), "rows")
         whole, divided = PartitionSpec(), PartitionSpec("rows")
         local = functools.partial(function, **static)
-        mapped = jax.shard_map(
-            local, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False
-        )
+        mapped = jax.shard_map(local, mesh=mesh, in_specs=(whole, divided), out_specs=divided, check_vma=False)
         everywhere = NamedSharding(mesh, whole)
         return _compile(mapped, in_shardings=everywhere, out_shardings=everywhere)
 
     @functools.wraps(function)
-    def call(shared: Any, rows: Any, **static: Any) -> R:
+    def call(shared: Any, rows: Any, **static: Any) -> Any:
         devices, count = jax.device_count(), trees.length(rows)
         if devices == 1:
             return trees.to_host(on_one_device(shared, rows, **static))

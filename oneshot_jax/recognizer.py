@@ -94,6 +94,7 @@ class Recognizer:
         """Add classes from a dict of labels to pictures, or from paths.
 
         Below a path, each folder is a class, and each loose picture is a class named by its stem.
+        Given several folders, the pictures directly in each are one class, named after it.
         """
         if isinstance(examples, Mapping):
             given = {label: self._pictures(pictures) for label, pictures in examples.items()}
@@ -106,9 +107,7 @@ class Recognizer:
             raise OneshotError("Learning needs pictures, each with a label that is some text.")
         pictures = [picture for _, picture in named]
         signals = self.scorer.signals(pictures)
-        small = read_all(
-            lambda picture: b"" if self.config.features.array_rank else thumbnail(picture), pictures
-        )
+        small = read_all(lambda picture: b"" if self.config.features.array_rank else thumbnail(picture), pictures)
         added = defaultdict(list)
         for row, (label, picture) in enumerate(named):
             example = Example(picture.name, picture.digest, trees.take(signals, row), small[row])
@@ -124,9 +123,7 @@ class Recognizer:
         for rows in conflicts((example.digest for _, example in every), [label for label, _ in every]):
             places = " and ".join(f"{every[row][1].name} ('{every[row][0]}')" for row in rows)
             raise OneshotError(f"One picture is given two labels: {places}.")
-        taught = track(
-            job_map(lambda label: teach(self.scorer, examples[label]), added), "Learning", len(added)
-        )
+        taught = track(job_map(lambda label: teach(self.scorer, examples[label]), added), "Learning", len(added))
         lessons = {**self.lessons, **dict(zip(added, taught, strict=True))}
         return replace(self, lessons=dict(sorted(lessons.items())))
 
@@ -150,9 +147,7 @@ class Recognizer:
             raise OneshotError(f"Prior odds must be above zero, and finite for a label, not {prior_odds}.")
         return odds
 
-    def predict(
-        self, pictures: Any, prior_odds: float | Mapping[str, float] | None = None
-    ) -> list[Prediction]:
+    def predict(self, pictures: Any, prior_odds: float | Mapping[str, float] | None = None) -> list[Prediction]:
         """The likeliest answer for each picture: a learned label, or none of them.
 
         `prior_odds` are those of any learned class against none: 1 by default, and infinite to rule none

@@ -45,9 +45,7 @@ def check_unique(group: str, name: str) -> None:
 def load(group: str, name: str) -> Any:
     """The object that an installed package registers under a name."""
     if not targets(group, name):
-        raise OneshotError(
-            f"No plugin named '{name}' is installed among {group}. {suggestion(name, names(group))}"
-        )
+        raise OneshotError(f"No plugin named '{name}' is installed among {group}. {suggestion(name, names(group))}")
     check_unique(group, name)
     try:
         return _installed()[group][name][0].load()

@@ -47,7 +47,7 @@ class Paper(ABC):
     title: str
 
     @abstractmethod
-    def experiments(self, quick: bool) -> dict[str, Experiment]: ...
+    def experiments(self, quick: bool, repeats: int | None) -> dict[str, Experiment]: ...
 
     @abstractmethod
     def findings(self, results: Mapping[str, Evaluation]) -> Findings: ...
@@ -57,11 +57,13 @@ def versus(first: Row, second: Row) -> str:
     return f"{first.error:.1%} against {second.error:.1%}"
 
 
-def reproduce(paper: str, report: PathLike, data: PathLike | None = None, quick: bool = False) -> Findings:
+def reproduce(
+    paper: str, report: PathLike, data: PathLike | None = None, quick: bool = False, repeats: int | None = None
+) -> Findings:
     """`data` is a folder that holds the sets' zips. Finished runs are kept, so an interrupted one resumes."""
     check_writable(report)
     plan: Paper = registry.load("papers", paper)()
-    experiments, runs = plan.experiments(quick), {}
+    experiments, runs = plan.experiments(quick, repeats), {}
     for name, experiment in experiments.items():
         config = load_config(experiment.config, experiment.changes)
         runs[name] = config, None if config.data.source in registry.names("sources") else data
@@ -69,7 +71,8 @@ def reproduce(paper: str, report: PathLike, data: PathLike | None = None, quick:
         open_dataset(source, settings)  # Missing data is reported now, not after the first experiments.
     minutes = sum(experiment.core_seconds for experiment in experiments.values()) / min(cores(), 8) / 60
     note(
-        f"{len(experiments)} experiments: about {minutes:.0f} minutes on this machine's {cores()} cores, less if resumed."
+        f"{len(experiments)} experiments: about {minutes:.0f} minutes on this machine's {cores()} "
+        "cores, less if resumed."
     )
     started, results = time.monotonic(), {}
     for name, (config, source) in runs.items():

@@ -51,9 +51,7 @@ def save(recognizer: Recognizer, path: PathLike) -> None:
     header = {
         "config": config,
         "known_classes": known.classes,
-        "examples": [
-            [label, [e.name for e in lesson.examples]] for label, lesson in recognizer.lessons.items()
-        ],
+        "examples": [[label, [e.name for e in lesson.examples]] for label, lesson in recognizer.lessons.items()],
     }
     arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
     model_file.write(path, header, arrays)
@@ -94,11 +92,7 @@ def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
         calibration = tree(Calibration | None, "calibration")
         lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
     except KeyError as error:
-        raise OneshotError(
-            f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs."
-        ) from error
+        raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
     names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
     known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
-    return Recognizer(
-        config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons
-    )
+    return Recognizer(config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons)

@@ -18,9 +18,7 @@ _LABEL = "taught"
 
 
 def _factors(recognizer: Recognizer, pictures: Any) -> np.ndarray:
-    return np.array(
-        [prediction.log_bayes_factors[_LABEL] for prediction in recognizer.predict(pictures)], float
-    )
+    return np.array([prediction.log_bayes_factors[_LABEL] for prediction in recognizer.predict(pictures)], float)
 
 
 def _local_modules(table: Any) -> list[str]:
@@ -45,14 +43,10 @@ def check_contract(config: Any, data: Any = None, *, changes: Mapping[str, Any] 
     factors = _factors(taught, queries)
 
     def check(promise: str, again: np.ndarray, expected: np.ndarray = factors) -> None:
-        np.testing.assert_allclose(
-            again, expected, rtol=1e-3, atol=1e-3, err_msg=f"Broken promise: {promise}"
-        )
+        np.testing.assert_allclose(again, expected, rtol=1e-3, atol=1e-3, err_msg=f"Broken promise: {promise}")
 
     assert np.isfinite(factors).all(), "Broken promise: scores of ordinary pictures are finite"
-    assert factors[: len(same)].mean() > factors[len(same) :].mean(), (
-        "Broken promise: a class outscores others"
-    )
+    assert factors[: len(same)].mean() > factors[len(same) :].mean(), "Broken promise: a class outscores others"
     assert np.isfinite(_factors(fitted.learn(_LABEL, examples[:1]), queries)).all(), (
         "Broken promise: one example is enough"
     )

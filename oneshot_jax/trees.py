@@ -40,6 +40,15 @@ def padded(tree: T, rows: int) -> T:
     return tree if count == rows else take(tree, np.minimum(np.arange(rows), count - 1))
 
 
+def spaced(tree: T, rows: int) -> T:
+    return take(tree, np.linspace(0, length(tree) - 1, rows, dtype=int))
+
+
+def merged_chains(tree: T) -> T:
+    """From chains x draws to one axis of draws."""
+    return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[0] * leaf.shape[1], *leaf.shape[2:]), tree)
+
+
 def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
     if tree is None:
         return {}
@@ -78,5 +87,5 @@ def digest(*parts: Any) -> str:
             continue
         for name, array in sorted(flatten(part, "").items()):
             summary.update(f"{name}{array.dtype}{array.shape}".encode())
-            summary.update(array.reshape(-1).view(np.uint8))
+            summary.update(array.reshape(-1).view(np.uint8).data)
     return summary.hexdigest()[:32]

@@ -47,10 +47,7 @@ def fitted(symbols):
 
 @pytest.fixture(scope="session")
 def unseen(symbols):
-    return {
-        label: [picture.source for picture in symbols.only([label]).pictures]
-        for label in symbols.classes[20:]
-    }
+    return {label: [picture.source for picture in symbols.only([label]).pictures] for label in symbols.classes[20:]}
 
 
 @pytest.fixture(scope="session")

@@ -78,9 +78,7 @@ def scenery(seed, width=200, height=140):
     """A colour picture with structure at several scales."""
     rng = np.random.default_rng(seed)
     layers = (Image.fromarray(rng.integers(256, size=(n, n, 3), dtype=np.uint8)) for n in (4, 9, 20))
-    mean = np.mean(
-        [np.asarray(layer.resize((width, height), Image.Resampling.BICUBIC)) for layer in layers], 0
-    )
+    mean = np.mean([np.asarray(layer.resize((width, height), Image.Resampling.BICUBIC)) for layer in layers], 0)
     return (2 * mean - 128).clip(0, 255).astype(np.uint8)
 
 

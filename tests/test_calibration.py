@@ -11,7 +11,13 @@ SAME = np.arange(40_000) < 10_000
 
 def test_it_recovers_a_known_likelihood_ratio_from_overconfident_scores():
     points = np.random.default_rng(0).normal(np.where(SAME, 1, -1))
-    calibration = fit_calibration({Level(0, 1): (300 * points - 50, SAME), Level(0, 4): (600 * points - 100, SAME), Level(1, 1): (points, SAME)})
+    calibration = fit_calibration(
+        {
+            Level(0, 1): (300 * points - 50, SAME),
+            Level(0, 4): (600 * points - 100, SAME),
+            Level(1, 1): (points, SAME),
+        }
+    )
     grid = np.linspace(-2, 2, 9)
     assert_allclose(calibration.apply(300 * grid - 50, Level(0, 1)), 2 * grid, atol=0.15)
     assert_allclose(calibration.apply(300 * grid - 50, Level(0, 2)), (2 * grid + grid + 1 / 6) / 2, atol=0.15)

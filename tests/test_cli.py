@@ -135,12 +135,13 @@ def test_users_text_stays_text(contact_sheet):
 
 def test_a_browser_shows_the_report(contact_sheet, tmp_path):
     if not (
-        browser := next(
-            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-        )
+        browser := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     ):
         pytest.skip("needs Chromium on the PATH")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     options = [
         *flags.split(),
@@ -148,9 +149,7 @@ def test_a_browser_shows_the_report(contact_sheet, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         f"--screenshot={tmp_path / 'shot.png'}",
     ]
-    subprocess.run(
-        [browser, *options, contact_sheet[1].as_uri()], check=True, capture_output=True, timeout=120
-    )
+    subprocess.run([browser, *options, contact_sheet[1].as_uri()], check=True, capture_output=True, timeout=120)
     assert len(Image.open(tmp_path / "shot.png").convert("L").getcolors()) > 100
 
 
@@ -163,7 +162,9 @@ def test_show_gives_toml_that_can_be_copied_and_settings_with_their_help(cli):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["list", "--json"]])
 def test_help_and_list_do_not_import_jax(arguments):
-    program = "import atexit, sys; atexit.register(lambda: print('jax' in sys.modules)); import oneshot_jax.__main__"
+    program = (
+        "import atexit, sys; atexit.register(lambda: print('jax' in sys.modules)); import oneshot_jax.__main__"
+    )
     assert python("-c", program, *arguments).endswith("False\n")
 
 
@@ -175,3 +176,20 @@ from oneshot_jax import evaluate, compare, registry
 [registry.load(group, name) for group in registry.GROUPS for name in registry.names(group)]
 print([key for key, value in before.items() if jax.config.values[key] != value])"""
     assert python("-c", program) == "[]\n"
+
+
+def test_several_folders_are_a_class_each(cli, workspace, fitted, symbols):
+    fitted.save("m.safetensors")
+    first, second = symbols.classes[20:22]
+    assert (
+        f"{first} (3), {second} (3)"
+        in cli("learn", "m.safetensors", f"new/{first}/", f"new/{second}", "-o", "a")[2]
+    )
+    assert "00 (1), 01 (1), 02 (1)" in cli("learn", "m.safetensors", f"new/{first}", "-o", "a")[2]
+
+
+@pytest.mark.parametrize("arguments", [["fit", "my.toml", "-o"], ["evaluate", "my.toml", "--report"]])
+def test_an_output_never_replaces_a_file_of_another_kind(cli, workspace, arguments):
+    status, _, err = cli(*arguments, "my.toml", "--data", "known")
+    assert (status, "will not be replaced" in err) == (2, True)
+    assert (workspace / "my.toml").read_text() == CHOPPING_TOML

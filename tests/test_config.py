@@ -13,9 +13,7 @@ def test_shipped_configs_are_valid_and_survive_a_round_trip(name):
 
 def test_a_byte_order_mark_crlf_and_whole_numbers_change_nothing(tmp_path):
     text = shipped.configs()["convnet"].read_text()
-    (tmp_path / "a.toml").write_bytes(
-        b"\xef\xbb\xbf" + text.replace("30.0", "30").replace("\n", "\r\n").encode()
-    )
+    (tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("30.0", "30").replace("\n", "\r\n").encode())
     assert (
         oneshot.load_config(tmp_path / "a.toml").model.fingerprint()
         == oneshot.load_config("convnet").model.fingerprint()
@@ -61,7 +59,5 @@ def test_paths_and_local_modules_are_found_beside_the_config(tmp_path):
 
 
 def test_changing_a_kind_drops_the_old_kinds_settings():
-    config = oneshot.load_config(
-        "chopping-coil100", {"model.learner.penalty": 2, "model.learner.kind": "ridge"}
-    )
+    config = oneshot.load_config("chopping-coil100", {"model.learner.penalty": 2, "model.learner.kind": "ridge"})
     assert (config.model.learner.penalty, config.model.classes_per_split) == (2.0, 50)

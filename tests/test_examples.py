@@ -31,9 +31,7 @@ def test_scripts_run(script, arguments, expected, tmp_path, monkeypatch, capsys)
 
 def blocks(language):
     return [
-        (page, code)
-        for page in PAGES
-        for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
     ]
 
 

@@ -22,9 +22,7 @@ class Counted(Pixels):
 def recomputed(pictures, features=None, state=None):
     Counted.calls.clear()
     features = features or Counted()
-    assert_array_equal(
-        extract(features, state, pictures), extract(Pixels(size=features.size), None, pictures)
-    )
+    assert_array_equal(extract(features, state, pictures), extract(Pixels(size=features.size), None, pictures))
     return len(Counted.calls)
 
 

@@ -36,10 +36,7 @@ def test_the_example_package_is_listed_evaluated_and_compared(site, cli):
     assert json.loads(cli("evaluate", EXAMPLE / "spherical.toml", "--json")[1])["error"] < 0.3
     found = json.loads(cli("compare", EXAMPLE / "spherical.toml", "--json")[1])
     assert found["agreement"]["blocks"]["mean"]["mean_gap"] < 0.1
-    assert (
-        json.loads(cli("evaluate", "compare-synthetic", "--set", "prior.kind=rigid", "--json")[1])["error"]
-        < 0.1
-    )
+    assert json.loads(cli("evaluate", "compare-synthetic", "--set", "prior.kind=rigid", "--json")[1])["error"] < 0.1
     assert len((EXAMPLE / "oneshot_example/rigid.py").read_text().splitlines()) < 30
     check_contract(EXAMPLE / "spherical.toml")
 

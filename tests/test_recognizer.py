@@ -19,9 +19,7 @@ def test_chopping_keeps_the_contract(symbols, changes):
 
 
 def test_it_recognises_from_one_picture(taught, unseen):
-    right = [
-        p.label == label for label, pictures in unseen.items() for p in taught.predict(pictures[1:], np.inf)
-    ]
+    right = [p.label == label for label, pictures in unseen.items() for p in taught.predict(pictures[1:], np.inf)]
     assert np.mean(right) > 0.6
 
 

@@ -23,9 +23,7 @@ def saved(taught, tmp_path):
 )
 def test_saved_models_go_on_giving_their_scores(path):
     recorded, recognizer = np.load(path.with_suffix(".npz")), oneshot.load(path)
-    np.testing.assert_allclose(
-        factors(recognizer, recorded["queries"]), recorded["scores"], rtol=1e-3, atol=1e-2
-    )
+    np.testing.assert_allclose(factors(recognizer, recorded["queries"]), recorded["scores"], rtol=1e-3, atol=1e-2)
     assert recognizer.learn("first", recorded["queries"][0]).labels == {"first": 2, "second": 1}
 
 

@@ -28,9 +28,7 @@ def folds(known: Known) -> Iterator[Fold]:
         classes = held_out[: _PICTURES_TRIED // 4]
         yield Fold(
             held_out,
-            np.concatenate(
-                [rng.permutation(known.rows[c])[: _PICTURES_TRIED // len(classes)] for c in classes]
-            ),
+            np.concatenate([rng.permutation(known.rows[c])[: _PICTURES_TRIED // len(classes)] for c in classes]),
         )
 
 
@@ -41,24 +39,17 @@ def unit(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
 def pair_error(vectors: Float[np.ndarray, "pictures d"], classes: Int[np.ndarray, " pictures"]) -> float:
     """The equal-error rate of telling pairs apart by their cosine."""
     first, second = np.triu_indices(len(classes), 1)
-    return equal_error_rate(
-        (unit(vectors) @ unit(vectors).T)[first, second], classes[first] == classes[second]
-    )
+    return equal_error_rate((unit(vectors) @ unit(vectors).T)[first, second], classes[first] == classes[second])
 
 
 def spread_sample(known: Known, most: int) -> np.ndarray:
     """Row numbers of about `most` pictures, with at least two from every class that has two."""
     each = max(most // len(known.rows), 2)
     return np.concatenate(
-        [
-            rows[np.linspace(0, len(rows), min(each, len(rows)), endpoint=False, dtype=int)]
-            for rows in known.rows
-        ]
+        [rows[np.linspace(0, len(rows), min(each, len(rows)), endpoint=False, dtype=int)] for rows in known.rows]
     )
 
 
-def class_sums(
-    vectors: Float[np.ndarray, "pictures d"], classes: np.ndarray
-) -> Float[np.ndarray, "classes d"]:
+def class_sums(vectors: Float[np.ndarray, "pictures d"], classes: np.ndarray) -> Float[np.ndarray, "classes d"]:
     """For rows that are grouped by class."""
     return np.add.reduceat(vectors, np.flatnonzero(np.diff(classes, prepend=-1)))

@@ -30,7 +30,11 @@ def root(
 def _save(recognizer: "oneshot.Recognizer", path: Path) -> None:
     if machines.is_first():
         recognizer.save(path)
-        note(f"Wrote {path}: {recognizer.known.classes} known classes, {len(recognizer.labels)} learned.")
+        labels = [f"{label} ({count})" for label, count in recognizer.labels.items()]
+        learned = f" Learned, with their examples: {', '.join(labels[:12])}{', ...' * (len(labels) > 12)}" * bool(
+            labels
+        )
+        note(f"Wrote {path}, fitted on {recognizer.known.classes} known classes.{learned}")
 
 
 def _report(name: str, path: Path | None, *results: Any) -> None:
@@ -44,9 +48,7 @@ def _report(name: str, path: Path | None, *results: Any) -> None:
 @app.command("list")
 def list_names(
     json: options.Json = False,
-    check: Annotated[
-        bool, Option("--check", help="Import every plugin, and name those that are broken.")
-    ] = False,
+    check: Annotated[bool, Option("--check", help="Import every plugin, and name those that are broken.")] = False,
 ) -> None:
     """Models, priors, features and configs."""
     found = describe.inventory(check)
@@ -54,9 +56,7 @@ def list_names(
         return print_json(found)
     for group, names in found.items():
         print(f"{group + ':':11}{printable(', '.join(names))}")
-    print(
-        "\n`oneshot show NAME` gives a plugin's settings or a config to copy; `oneshot show config`, the rest."
-    )
+    print("\n`oneshot show NAME` gives a plugin's settings or a config to copy; `oneshot show config`, the rest.")
 
 
 @app.command()
@@ -71,9 +71,7 @@ def fit(
     output: options.Output,
     data: options.Data = None,
     background: Annotated[str | None, Option(metavar="PATH", help="Pictures of no class.")] = None,
-    extend: Annotated[
-        str | None, Option(metavar="FILE", help="Add to this fit, up to the config's size.")
-    ] = None,
+    extend: Annotated[str | None, Option(metavar="FILE", help="Add to this fit, up to the config's size.")] = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
     plugins: options.Plugins = None,
@@ -93,9 +91,7 @@ def learn(
     paths: Annotated[
         list[str] | None, Argument(metavar="PATH...", help="Class folders' parent, or pictures.")
     ] = None,
-    label: Annotated[
-        str | None, Option(metavar="NAME", help="All the pictures are of this one class.")
-    ] = None,
+    label: Annotated[str | None, Option(metavar="NAME", help="All the pictures are of this one class.")] = None,
     forget: Annotated[list[str] | None, Option(metavar="LABEL", help="Drop a learned class first.")] = None,
     plugins: options.Plugins = None,
 ) -> None:
@@ -170,9 +166,7 @@ def evaluate(
     from oneshot_jax import model_file
     from oneshot_jax.evaluation.tables import evaluation_table
 
-    changes = options.changes(
-        assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats}
-    )
+    changes = options.changes(assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats})
     subject = oneshot.load(config, plugins or ()) if model_file.is_model(config) else config
     result = oneshot.evaluate(subject, data, changes=changes)
     print_json(result.as_json()) if json else print_table(evaluation_table(result.rows))
@@ -214,16 +208,13 @@ def compare(
 @app.command()
 def reproduce(
     paper: Annotated[str, Argument(metavar="PAPER", help="One of the papers in `oneshot list`.")],
-    report: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
-    data: Annotated[
-        str | None, Option(metavar="DIR", help="A folder that holds the data sets' zips.")
-    ] = None,
-    quick: Annotated[
-        bool, Option("--quick", help="Fewer repeats and smaller settings: a few minutes.")
-    ] = False,
+    report: options.RequiredReport,
+    data: Annotated[str | None, Option(metavar="DIR", help="A folder that holds the data sets' zips.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Fewer repeats and smaller settings: a few minutes.")] = False,
+    repeats: Annotated[int | None, Option(help="In place of the papers' ten.")] = None,
 ) -> None:
     """Run all of one paper's experiments."""
-    found = oneshot.reproduce(paper, report, data, quick)
+    found = oneshot.reproduce(paper, report, data, quick, repeats)
     print_table(found.figures)
     print()
     print_table([claim.as_row() for claim in found.claims])

@@ -53,7 +53,8 @@ def saved_model(name: str) -> str:
     header, _ = model_file.read(name)
     config, examples = header["config"], header["examples"]
     lines = [
-        f"{config['model']['kind']} on {config['features']['kind']}, fitted on {header['known_classes']} known classes.",
+        f"{config['model']['kind']} on {config['features']['kind']}, fitted on "
+        f"{header['known_classes']} known classes.",
         f"{len(examples)} learned class(es).",
         *(f"  {label}: {len(names)} example(s)" for label, names in examples),
     ]
@@ -85,7 +86,5 @@ def describe(name: str) -> str:
             *shipped.fitted_models(),
             *(n for g in _SETTABLE for n in registry.names(g)),
         }
-        raise OneshotError(
-            f"Nothing is named '{name}', and it is not a saved model. {suggestion(name, valid)}"
-        )
+        raise OneshotError(f"Nothing is named '{name}', and it is not a saved model. {suggestion(name, valid)}")
     return "\n".join(lines)

@@ -10,26 +10,33 @@ from oneshot_jax.errors import OneshotError
 from oneshot_jax.files import check_writable
 
 
-def _writable(path: Path | None) -> Path | None:
+def _model_path(path: Path) -> Path:
+    check_writable(path)
+    if path.is_file() and path.stat().st_size:
+        from oneshot_jax.model_file import is_model
+
+        if not is_model(path):
+            raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
+    return path
+
+
+def _page_path(path: Path | None) -> Path | None:
     if path is not None:
         check_writable(path)
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise OneshotError(f"{path} exists and is not an .html page, so it will not be replaced.")
     return path
 
 
 Config = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a shipped name.")]
 Model = Annotated[str, Argument(metavar="MODEL", help="A saved model, or a shipped name.")]
 Data = Annotated[str | None, Option(metavar="PATH", help="A folder or zip, in place of the config's data.")]
-Output = Annotated[
-    Path, Option("--output", "-o", metavar="FILE", callback=_writable, help="The model to write.")
-]
-Report = Annotated[
-    Path | None, Option(metavar="FILE.html", callback=_writable, help="Write a page with plots.")
-]
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", callback=_model_path, help="The model to write.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", callback=_page_path, help="Write a page with plots.")]
+RequiredReport = Annotated[Path, Option(metavar="FILE.html", callback=_page_path, help="The page to write.")]
 Seed = Annotated[int | None, Option(help="In place of the config's seed.")]
 Shots = Annotated[int | None, Option(help="Examples of each class.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: model.splits=256.")
-]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: model.splits=256.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Plugins = Annotated[
     list[str] | None, Option("--plugin", metavar="MODULE", help="Let a saved model use this local module.")

@@ -36,9 +36,7 @@ CATALOG = {
         )
     ],
     "omniglot": [
-        Download(
-            _OMNIGLOT + "images_background.zip", "md5:68d2efa1b9178cc56df9314c21c6e718", "*background.zip"
-        ),
+        Download(_OMNIGLOT + "images_background.zip", "md5:68d2efa1b9178cc56df9314c21c6e718", "*background.zip"),
         Download(
             _OMNIGLOT + "one-shot-classification/all_runs.zip",
             "sha256:437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325",
@@ -47,9 +45,7 @@ CATALOG = {
     ],
     # Apart from "omniglot": the official runs are drawn from these alphabets, so they are never known classes.
     "omniglot-evaluation": [
-        Download(
-            _OMNIGLOT + "images_evaluation.zip", "md5:6b91aef0f799c5bb55b94e3f2daec811", "*evaluation.zip"
-        )
+        Download(_OMNIGLOT + "images_evaluation.zip", "md5:6b91aef0f799c5bb55b94e3f2daec811", "*evaluation.zip")
     ],
 }
 

@@ -27,9 +27,7 @@ def _pictures_among(files: Sequence[File], source: Path) -> list[File]:
     if not pictures:
         raise OneshotError(f"{source}: holds no pictures.")
     if others := [file for file in files if file.suffix not in SUFFIXES]:
-        note(
-            f"{source}: passed over {len(others)} file(s) that are not pictures, such as {others[0].parts[-1]}."
-        )
+        note(f"{source}: passed over {len(others)} file(s) that are not pictures, such as {others[0].parts[-1]}.")
     return pictures
 
 
@@ -48,15 +46,18 @@ def _is_one_array(array: np.ndarray, rank: int | None) -> bool:
 def named_pictures(items: Any, rank: int | None = None) -> list[tuple[str | None, Picture]]:
     """Pictures from paths, arrays or PIL images, each with the label that its path gives it.
 
-    That is its folder below the path given, or else its own stem. `rank` is the number of axes of
-    one signal that is not a picture.
+    That is its folder below the path given. A picture in none takes its own stem or, when several folders
+    are given, its folder's name. `rank` is the number of axes of one signal that is not a picture.
     """
     found: list[tuple[str | None, Picture]] = []
+    given = items if isinstance(items, list | tuple) else []
+    folders = {Path(item) for item in given if isinstance(item, str | os.PathLike) and os.path.isdir(item)}
 
     def add(item: Any) -> None:
         if isinstance(item, str | os.PathLike):
+            own = normalised(Path(item).absolute().name) if len(folders) > 1 and Path(item) in folders else ""
             for file in _files_at(Path(item)):
-                label = "/".join(file.parts[:-1]) or os.path.splitext(file.parts[-1])[0]
+                label = "/".join(file.parts[:-1]) or own or os.path.splitext(file.parts[-1])[0]
                 found.append((label, Picture(file.name, file.read)))
         elif isinstance(item, Picture):
             found.append((None, item))
@@ -104,9 +105,7 @@ def _from_path(path: Path, patterns: Sequence[str], rank: int | None) -> Dataset
         if len(loose) == len(found):
             raise OneshotError(f"{path}: put each class's pictures in a folder of its own.")
         if loose:
-            note(
-                f"{path}: passed over {len(loose)} picture(s) in no class's folder, such as {loose[0].parts[0]}."
-            )
+            note(f"{path}: passed over {len(loose)} picture(s) in no class's folder, such as {loose[0].parts[0]}.")
         found = [file for file in found if len(file.parts) > 1]
         labels = ["/".join(file.parts[:-1]) for file in found]
     return Dataset([Picture(file.name, file.read) for file in found], labels, files=files)

@@ -116,14 +116,10 @@ class NormalWishart(NamedTuple):
             + (trace + self.size * (other.mean_strength / self.mean_strength - 1 - self.freedom)) / 2
         )
 
-    def log_prob(
-        self, mean: Float[Array, "... d"], precision: Float[Array, "... d d"]
-    ) -> Float[Array, "..."]:
+    def log_prob(self, mean: Float[Array, "... d"], precision: Float[Array, "... d d"]) -> Float[Array, "..."]:
         spread = self.rate + self.mean_strength[..., None, None] * outer(mean - self.mean)
         constant = self.size / 2 * jnp.log(2 * jnp.pi) + self.size * (self.size - 1) / 4 * jnp.log(jnp.pi)
-        exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum(
-            (-2, -1)
-        )
+        exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum((-2, -1))
         return exponent / 2 - self.log_normaliser() - constant
 
     def sample(self, key: PRNGKeyArray) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:

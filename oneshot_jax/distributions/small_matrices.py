@@ -20,14 +20,10 @@ def whitener(covariance: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
     def eliminate(rows: Array, pivot: Array) -> tuple[Array, None]:
         row = jax.lax.dynamic_index_in_dim(rows, pivot, -2)
         row *= jax.lax.rsqrt(jax.lax.dynamic_index_in_dim(row, pivot, -1))
-        return jnp.where(
-            index > pivot, rows - row[..., :size].mT * row, jnp.where(index == pivot, row, rows)
-        ), None
+        return jnp.where(index > pivot, rows - row[..., :size].mT * row, jnp.where(index == pivot, row, rows)), None
 
     identity = jnp.broadcast_to(jnp.eye(size, dtype=covariance.dtype), covariance.shape)
-    return jax.lax.scan(eliminate, jnp.concatenate([covariance, identity], -1), jnp.arange(size))[0][
-        ..., size:
-    ]
+    return jax.lax.scan(eliminate, jnp.concatenate([covariance, identity], -1), jnp.arange(size))[0][..., size:]
 
 
 def inverse(matrix: Float[Array, "... d d"]) -> Float[Array, "... d d"]:

@@ -30,9 +30,7 @@ class Pixels(Features):
 
 @kernel
 def _hog(grey: UInt8[Array, "pictures 66 66"]) -> Float[Array, "pictures 576"]:
-    return jax.vmap(lambda one: locally_normalised(orientation_histograms(one / 255, 8, 9, False)).ravel())(
-        grey
-    )
+    return jax.vmap(lambda one: locally_normalised(orientation_histograms(one / 255, 8, 9, False)).ravel())(grey)
 
 
 class Hog(Features):
@@ -76,9 +74,7 @@ class NearestNeighbour(Model):
 
     def encode(self, knowledge: np.ndarray, signals: Any) -> np.ndarray:
         vectors = _vectors(signals) - knowledge
-        return (
-            vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12) if self.cosine else vectors
-        )
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12) if self.cosine else vectors
 
     def learn(self, knowledge: np.ndarray, examples: np.ndarray, seed: int) -> np.ndarray:
         return examples

@@ -17,9 +17,13 @@ from oneshot_jax.extraction import read_all
 from oneshot_jax.plugin import setting
 
 
+def shuffled(pictures: Sequence[Picture], seed: int | list[int]) -> list[Picture]:
+    return [pictures[row] for row in np.random.default_rng(seed).permutation(len(pictures))]
+
+
 def halves(pictures: Sequence[Picture], seed: int | list[int]) -> tuple[list[Picture], list[Picture]]:
-    shuffled = [pictures[row] for row in np.random.default_rng(seed).permutation(len(pictures))]
-    return shuffled[: len(shuffled) // 2], shuffled[len(shuffled) // 2 :]
+    mixed = shuffled(pictures, seed)
+    return mixed[: len(mixed) // 2], mixed[len(mixed) // 2 :]
 
 
 def _aspect(picture: Picture) -> float:
@@ -35,9 +39,7 @@ class Detection(Protocol):
 
     shots: int = setting(1, "Examples of each category. With none, the prior alone.", ge=0)
     repeats: int = setting(10, "Draws of examples and test pictures for each category.", ge=1)
-    form: Literal["fair", "paper"] = setting(
-        "fair", "'fair' hides picture size and borders; 'paper' does not."
-    )
+    form: Literal["fair", "paper"] = setting("fair", "'fair' hides picture size and borders; 'paper' does not.")
     categories: tuple[str, ...] = setting((), "The test categories. If the data has none of them, a fifth.")
     leave_one_out: bool = setting(False, "Fit for each category, with the other test categories known too.")
     test_pictures: int = setting(50, "Pictures of the category in an episode, at most.", ge=1)
@@ -50,10 +52,11 @@ class Detection(Protocol):
             return found
         for name in self.categories:
             if not dataset.matching(name):
-                raise OneshotError(
-                    f"protocol.categories: no class '{name}'. {suggestion(name, dataset.classes)}"
-                )
+                raise OneshotError(f"protocol.categories: no class '{name}'. {suggestion(name, dataset.classes)}")
         return found
+
+    def for_arrays(self) -> "Detection":
+        return self.replace(form="paper")
 
     def _framed(self, pictures: Sequence[Picture]) -> list[Picture]:
         return [picture.edited(Fair()) if self.form == "fair" else picture for picture in pictures]
@@ -65,22 +68,16 @@ class Detection(Protocol):
         for_fitting, for_testing = halves(dataset.background, 0)
         for tested in [[category] for category in categories] if self.leave_one_out else [categories]:
             known = dataset.without(tested)
-            known = replace(
-                known, pictures=self._framed(known.pictures), background=self._framed(for_fitting)
-            )
+            known = replace(known, pictures=self._framed(known.pictures), background=self._framed(for_fitting))
             yield Split(known, replace(dataset.only(categories), background=for_testing), seed, tested)
 
     def unseen(self, dataset: Dataset, seed: int) -> Iterator[Split]:
-        yield Split(
-            dataset.only([]), dataset.only(dataset.matching(*self.categories) or dataset.classes), seed
-        )
+        yield Split(dataset.only([]), dataset.only(dataset.matching(*self.categories) or dataset.classes), seed)
 
     def episodes(self, split: Split) -> list[Episode]:
         split.test.require(classes=1, pictures=2 * max(self.shots, 1), purpose="Detection")
         tested = split.tested or split.test.classes
-        return [
-            episode for category in tested for episode in self._of_category(split.test, category, split.seed)
-        ]
+        return [episode for category in tested for episode in self._of_category(split.test, category, split.seed)]
 
     def _of_category(self, test: Dataset, category: str, seed: int) -> Iterator[Episode]:
         stream = [seed, zlib.crc32(category.encode())]
@@ -105,21 +102,15 @@ class Detection(Protocol):
                 yield episode._replace(examples=[[]], control="prior only")
                 if others:
                     wrong = others[repeat % len(others)][0][: self.shots]
-                    yield episode._replace(
-                        examples=[self._framed(wrong)], control="taught the wrong category"
-                    )
+                    yield episode._replace(examples=[self._framed(wrong)], control="taught the wrong category")
 
     def judge(
         self, episodes: Sequence[Episode], scores: Sequence[np.ndarray], calibrated: bool, is_control: bool
     ) -> dict[str, Outcome]:
         outcomes = {}
         for category in dict.fromkeys(episode.task for episode in episodes):
-            own = [
-                (s[:, 0], e.truth == 0) for e, s in zip(episodes, scores, strict=True) if e.task == category
-            ]
+            own = [(s[:, 0], e.truth == 0) for e, s in zip(episodes, scores, strict=True) if e.task == category]
             asked = np.array([len(present) for _, present in own])
             wrong = asked * [metrics.equal_error_rate(*episode) for episode in own]
-            outcomes[category] = metrics.binary_outcome(
-                wrong, asked, *map(np.concatenate, zip(*own, strict=True))
-            )
+            outcomes[category] = metrics.binary_outcome(wrong, asked, *map(np.concatenate, zip(*own, strict=True)))
         return outcomes

@@ -13,9 +13,7 @@ _Z = 1.959964
 def roc(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False-alarm and hit rates as the threshold falls. Tied scores move together."""
     level = np.unique(-scores, return_inverse=True)[1]
-    false_alarms, hits = (
-        np.cumsum(np.bincount(level + 1, side)) / side.sum() for side in (~positive, positive)
-    )
+    false_alarms, hits = (np.cumsum(np.bincount(level + 1, side)) / side.sum() for side in (~positive, positive))
     return false_alarms, hits
 
 
@@ -32,9 +30,7 @@ def best_threshold(scores: np.ndarray, gain: np.ndarray) -> float:
 
 
 def binary_outcome(wrong: np.ndarray, asked: np.ndarray, log_odds: np.ndarray, truth: np.ndarray) -> Outcome:
-    return Outcome(
-        wrong, asked, sigmoid(log_odds), truth, log_loss(sigmoid(np.where(truth, log_odds, -log_odds)))
-    )
+    return Outcome(wrong, asked, sigmoid(log_odds), truth, log_loss(sigmoid(np.where(truth, log_odds, -log_odds))))
 
 
 def log_loss(probability_of_truth: np.ndarray) -> np.ndarray:

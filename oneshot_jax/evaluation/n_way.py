@@ -75,9 +75,7 @@ class NWay(Protocol):
         untaught = max(size * self.untaught // (self.ways + self.untaught), bool(self.untaught))
         ways, episodes = size - untaught, []
         for number, group in enumerate(np.resize(np.flatnonzero(np.bincount(groups) >= size), self.draws)):
-            chosen = [
-                rng.permutation(classes[c]) for c in rng.permutation(np.flatnonzero(groups == group))[:size]
-            ]
+            chosen = [rng.permutation(classes[c]) for c in rng.permutation(np.flatnonzero(groups == group))[:size]]
             queries = np.concatenate([np.resize(rows[self.shots :], self.queries) for rows in chosen[:ways]])
             truth = np.repeat(np.arange(ways), self.queries)
             if untaught:

@@ -25,7 +25,8 @@ class OfficialRuns(Protocol):
         return (Split(known, dataset.only([]), seed + repeat) for repeat in range(self.repeats))
 
     def episodes(self, split: Split) -> list[Episode]:
-        files, episodes = {file.parts: file for file in split.test.files}, []
+        files = {file.parts: file for file in split.test.files}
+        episodes: list[Episode] = []
         for answers in (file for file in split.test.files if file.parts[-1] == ANSWERS):
             try:
                 paths = [path.split("/")[1:] for path in answers.read().decode("utf-8-sig").split()]

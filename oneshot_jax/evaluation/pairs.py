@@ -33,7 +33,7 @@ class Pairs(Protocol):
             own = rng.permutation(classes[number])
             others = (number + rng.integers(1, len(classes), self.queries)) % len(classes)
             queries = [*np.resize(own[self.shots :], self.queries), *(rng.choice(classes[o]) for o in others)]
-            episodes.append(Episode([test.at(own[: self.shots])], test.at(queries), truth, "pairs", number))
+            episodes.append(Episode([test.at(own[: self.shots])], test.at(queries), truth, "pairs", int(number)))
         return episodes
 
     def judge(

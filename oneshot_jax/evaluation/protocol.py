@@ -73,6 +73,10 @@ class Protocol(Plugin):
     ) -> dict[str, Outcome]:
         """Outcomes by task, from each episode's queries x classes scores."""
 
+    def for_arrays(self) -> "Protocol":
+        """The same for signals that are not pictures."""
+        return self
+
     def headline(self, tasks: Sequence[str]) -> Sequence[str]:
         """The tasks whose mean is the protocol's error."""
         return tasks

@@ -20,9 +20,7 @@ MEAN = "mean"
 
 def versions() -> dict[str, str]:
     packages = ("oneshot_jax", "jax", "numpy", "numpyro", "pillow")
-    return {"python": platform.python_version()} | {
-        name: importlib.metadata.version(name) for name in packages
-    }
+    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in packages}
 
 
 class Entry(NamedTuple):
@@ -93,9 +91,9 @@ class Exhibit(NamedTuple):
     episodes: Sequence[Episode]
 
     def first_of_each_task(self) -> list[Episode]:
-        return list(
-            {e.task: e for e in reversed(self.episodes) if not e.control and all(e.examples)}.values()
-        )[::-1]
+        return list({e.task: e for e in reversed(self.episodes) if not e.control and all(e.examples)}.values())[
+            ::-1
+        ]
 
 
 @dataclass(frozen=True)
@@ -125,9 +123,7 @@ class Evaluation:
             row
             for row in self.rows
             if (row.name, row.task) == (name, task)
-            and all(
-                settings.get(key.rpartition(".")[2], value) == value for key, value in row.settings.items()
-            )
+            and all(settings.get(key.rpartition(".")[2], value) == value for key, value in row.settings.items())
         ]
 
     def curve(self, task: str | None = None) -> list[Row]:

@@ -49,9 +49,7 @@ class _Bench:
 
     def exhibit(self, config: Config) -> Exhibit:
         scorer = self.fitter.fit(config.features, config.model, config.calibration)
-        return Exhibit(
-            scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split)
-        )
+        return Exhibit(scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split))
 
     def resumed(self, config: Config, with_controls: bool) -> list[Entry]:
         """A sweep keeps what it finishes. Every process must run the same kernels, so only a lone one does."""
@@ -83,11 +81,10 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
         return evaluate_saved(config, data, changes or {})
     started, config = time.perf_counter(), load_config(config, changes)
     sweep, dataset = points(config), open_data(config, data)
-    check_readable(
-        config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)]
-    )
+    check_readable(config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)])
     # Points that divide the classes alike share fits. Controls run once for each way of testing.
-    divisions, first_of_its_test = defaultdict(list), {}
+    divisions = defaultdict(list)
+    first_of_its_test: dict[Any, int] = {}
     for number, (_, point) in enumerate(sweep):
         divisions[point.seed, point.protocol.replace(shots=1)].append(number)
         first_of_its_test.setdefault((point.seed, point.protocol, point.features), number)

@@ -23,13 +23,9 @@ from oneshot_jax.training import open_data
 def _unseen(recognizer: Recognizer, dataset: Dataset) -> Dataset:
     """Less the pictures that were fitted on or taught, and, for a protocol, less their whole classes."""
     seen = dict(zip(map(bytes, recognizer.known.digests), recognizer.known.names, strict=True))
-    seen |= {
-        example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples
-    }
+    seen |= {example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples}
     repeated = {row for row, picture in enumerate(dataset.pictures) if picture.digest in seen}
-    dataset = replace(
-        dataset, background=[picture for picture in dataset.background if picture.digest not in seen]
-    )
+    dataset = replace(dataset, background=[picture for picture in dataset.background if picture.digest not in seen])
     if not repeated:
         return dataset
     first = dataset.pictures[min(repeated)]
@@ -47,7 +43,8 @@ def _on_learned_labels(recognizer: Recognizer, dataset: Dataset) -> list[Entry]:
     truth = np.array([number.get(label, -1) for label in dataset.labels] + [-1] * len(dataset.background))
     if strangers := [label for label in dataset.classes if label not in number]:
         note(
-            f"{len(strangers)} class(es) were never taught, such as '{strangers[0]}': their answer is none of these."
+            f"{len(strangers)} class(es) were never taught, such as '{strangers[0]}': their "
+            "answer is none of these."
         )
     predictions = recognizer.predict([*dataset.pictures, *dataset.background])
     posterior = np.array([list(prediction.probabilities.values()) for prediction in predictions])
@@ -82,9 +79,7 @@ def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]
     if dataset.pictures:
         sample = dataset.thinned(5)
         for name, (features, model) in controls(protocol.controls, config.features).items():
-            control = Scorer(
-                features, own.state if features == own.features else None, model, None, config.seed
-            )
+            control = Scorer(features, own.state if features == own.features else None, model, None, config.seed)
             known = Known(control.signals(sample.pictures), sample.class_numbers, None, config.seed)
             scorers[f"{name}, tuned on the test"] = replace(control, knowledge=model.fit(known))
     runner = EpisodeRunner()

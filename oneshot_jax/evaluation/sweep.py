@@ -32,8 +32,7 @@ class FinishedRun:
         parts = [part.fingerprint() for part in (config.features, config.model, config.calibration)]
         protocol = config.protocol.fingerprint()
         data = [
-            repr(dataset.labels).encode()
-            + b"".join(p.digest for p in [*dataset.pictures, *dataset.background])
+            repr(dataset.labels).encode() + b"".join(p.digest for p in [*dataset.pictures, *dataset.background])
             for dataset in (split.known, split.test)
         ]
         weights = None if config.features.trained else config.features.fit(split.known, split.seed)
@@ -45,12 +44,9 @@ class FinishedRun:
             return None
         headings = json.loads(arrays["headings"].tobytes())
         return [
-            Entry._make([*heading, trees.unflatten(Outcome, arrays, str(n))])
-            for n, heading in enumerate(headings)
+            Entry._make([*heading, trees.unflatten(Outcome, arrays, str(n))]) for n, heading in enumerate(headings)
         ]
 
     def write(self, entries: list[Entry]) -> None:
         headings = np.frombuffer(json.dumps([entry[:-1] for entry in entries]).encode(), np.uint8)
-        cache.write_tree(
-            self._path, {"headings": headings} | {str(n): e.outcome for n, e in enumerate(entries)}
-        )
+        cache.write_tree(self._path, {"headings": headings} | {str(n): e.outcome for n, e in enumerate(entries)})

@@ -49,9 +49,7 @@ def agreement(candidate: Summary, reference: Summary, scores: list[np.ndarray]) 
     if candidate.assignments is not None and reference.assignments is not None:
         found["assignments"] = {
             "overlap": float(np.minimum(candidate.assignments, reference.assignments).sum(-1).mean()),
-            "same_likeliest": float(
-                np.mean(candidate.assignments.argmax(-1) == reference.assignments.argmax(-1))
-            ),
+            "same_likeliest": float(np.mean(candidate.assignments.argmax(-1) == reference.assignments.argmax(-1))),
         }
     if candidate.log_evidence is not None and reference.log_evidence is not None:
         found["log_evidence_gap"] = reference.log_evidence - candidate.log_evidence
@@ -61,8 +59,6 @@ def agreement(candidate: Summary, reference: Summary, scores: list[np.ndarray]) 
         first, second = (one[possible] for one in scores)
         found["log_bayes_factors"] = {
             "mean_gap": float(np.abs(first - second).mean()),
-            "correlation": float(np.corrcoef(first, second)[0, 1])
-            if np.ptp(first) and np.ptp(second)
-            else None,
+            "correlation": float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else None,
         }
     return found

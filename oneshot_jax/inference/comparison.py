@@ -11,7 +11,7 @@ from oneshot_jax import registry, trees
 from oneshot_jax.config import Config, load_config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.errors import OneshotError, note, suggestion
-from oneshot_jax.evaluation.detection import halves
+from oneshot_jax.evaluation.detection import halves, shuffled
 from oneshot_jax.evaluation.metrics import equal_error_rate
 from oneshot_jax.evaluation.results import versions
 from oneshot_jax.fitting import Fitter
@@ -86,8 +86,8 @@ class _Trial:
         for_fitting, absent = halves(dataset.background, 0)
         if not absent:
             rivals = known.classes[: max(len(known.classes) // 10, 1)]
-            known, absent = known.without(rivals), sum(halves(known.only(rivals).pictures, config.seed), [])
-        own = sum(halves(dataset.only([label]).pictures, config.seed), [])
+            known, absent = known.without(rivals), shuffled(known.only(rivals).pictures, config.seed)
+        own = shuffled(dataset.only([label]).pictures, config.seed)
         held_out = min(self.settings.queries, len(own) - self.settings.shots)
         self.teaching = own[held_out:][: self.settings.shots * self.settings.episodes]
         self.queries = own[:held_out] + absent[: self.settings.queries]
@@ -99,9 +99,7 @@ class _Trial:
         rows = scorer.usable(codes, np.arange(len(self.teaching)))
         if len(rows) < shots:
             raise OneshotError(f"Only {len(rows)} pictures can serve as examples, and {shots} are needed.")
-        return [
-            trees.take(codes, rows[start : start + shots]) for start in range(0, len(rows) - shots + 1, shots)
-        ]
+        return [trees.take(codes, rows[start : start + shots]) for start in range(0, len(rows) - shots + 1, shots)]
 
     def side(
         self, name: str | None, scorer: Scorer, infer: Callable[..., Summary], examples: Any, budget: Budget
@@ -160,8 +158,7 @@ def compare(
         episodes = trial.episodes(scorer)
         if against is None:
             sides += [
-                trial.side(None, scorer, infer, episodes[0], budget)
-                for infer in (model.summarise, model.reference)
+                trial.side(None, scorer, infer, episodes[0], budget) for infer in (model.summarise, model.reference)
             ]
             continue
         name = f"the {('first', 'second')[position]} prior ({model.prior.kind})"
@@ -171,9 +168,7 @@ def compare(
     first, second = sides
     if stuck := [facts for side in sides if not (facts := side.as_json())["converged"]]:
         return Comparison(config, scorers[0], label, first, second, {}, [verdict.unconverged(stuck[-1])])
-    found = agreement(
-        first.summary, second.summary, [side.scores for side in sides if side.scores is not None]
-    )
+    found = agreement(first.summary, second.summary, [side.scores for side in sides if side.scores is not None])
     sentences = (verdict.on_methods if against is None else verdict.on_priors)(
         first.as_json(), second.as_json(), found
     )

@@ -43,9 +43,7 @@ def fit_mixture(
             terms = log_weight[:, None] + density.log_prob(points)
             weights = jnp.exp(terms - terms.max(0))
             total = weights.sum(0)
-            return Statistics.of(points, weights * (counted / total)), counted @ (
-                jnp.log(total) + terms.max(0)
-            )
+            return Statistics.of(points, weights * (counted / total)), counted @ (jnp.log(total) + terms.max(0))
 
         statistics, log_totals = jax.lax.map(of_chunk, (chunks, counted))
         divergence = posterior.mixing.kl(prior.mixing) + posterior.components.kl(prior.components).sum()

@@ -13,7 +13,6 @@ from numpyro.infer import NUTS, init_to_median
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
-from oneshot_jax import trees
 from oneshot_jax.inference.summary import Budget, Convergence, Summary
 from oneshot_jax.parallel import float64, in_shares, kernel, sharded
 from oneshot_jax.progress import track
@@ -61,7 +60,7 @@ def _started(problem: Any, key: Any, position: Any, sampler: Sampler) -> tuple[M
 @float64
 @kernel
 def _start(problem: Any, keys: Any, positions: Any, *, sampler: Sampler) -> Any:
-    return jax.lax.map(lambda chain: _started(problem, *chain, sampler)[1], (keys, positions))
+    return jax.lax.map(lambda chain: _started(problem, chain[0], chain[1], sampler)[1], (keys, positions))
 
 
 @float64
@@ -91,7 +90,8 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = 
     keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed), CHAINS))
     states = _start(problem, keys, positions, sampler=sampler)
     advance = functools.partial(_advance, problem, sampler=sampler)
-    records, warm_up = [], -(-sampler.warm_up // _STRIDE)
+    records: list[Any] = []
+    warm_up = -(-sampler.warm_up // _STRIDE)
     wanted = warm_up + -(-sampler.least_draws // _STRIDE)
     while True:
         for _ in track(range(len(records), wanted), "Sampling", wanted - len(records)):
@@ -108,27 +108,39 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = 
         wanted += -(-(wanted - warm_up) // 2)
 
 
+Program = Callable[[Any], Any]
+"""A NumPyro program of one argument, a tree of arrays."""
+
+
+def initialised(program: Program, data: Any, key: Any) -> Any:
+    return initialize_model(key, program, model_args=(data,), init_strategy=init_to_median(num_samples=3))
+
+
 @float64
-def run_nuts(
-    program: Callable[[], Any], record: Callable[[dict[str, Any]], tuple[dict[str, Any], Any]], budget: Budget
-) -> Chains:
-    """NUTS on a program. `record` takes the values of its sites."""
-    keys = jax.random.split(jax.random.PRNGKey(budget.seed), CHAINS)
+@kernel
+def _positions(data: Any, keys: Any, *, program: Program) -> Any:
+    return jax.lax.map(lambda key: initialised(program, data, key).param_info.z, keys)
 
-    def prepared(keys: Any) -> Any:
-        return initialize_model(keys, program, init_strategy=init_to_median(num_samples=3))
 
-    # Under jit, since op by op this takes longer than many runs do.
-    positions = kernel(lambda keys: prepared(keys).param_info.z)(keys)
-    sampler = Sampler(
-        lambda _: NUTS(potential_fn=prepared(keys[0]).potential_fn, max_tree_depth=8),
-        lambda _, state: record(prepared(keys[0]).postprocess_fn(state.z)),
-        warm_up=400,
-        least_draws=500,
+@functools.cache
+def _nuts(program: Program, record: Callable[..., Any]) -> Sampler:
+    def model(data: Any) -> Any:
+        return initialised(program, data, jax.random.PRNGKey(0))
+
+    return Sampler(
+        lambda data: NUTS(potential_fn=model(data).potential_fn, max_tree_depth=8),
+        lambda data, state: record(data, model(data).postprocess_fn(state.z)),
+        warm_up=300,
+        least_draws=400,
     )
-    return run_chains(sampler, None, budget, trees.to_host(positions))
+
+
+def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Budget) -> Chains:
+    """`record` takes the data and the sites' values. With the same two functions, new data compiles nothing."""
+    keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed + 1), CHAINS))
+    return run_chains(_nuts(program, record), data, budget, _positions(data, keys, program=program))
 
 
 def summarise_nuts(program: Callable[[], Any], budget: Budget) -> Summary:
-    chains = run_nuts(program, lambda sites: (sites, None), budget)
+    chains = run_nuts(lambda _: program(), lambda _, sites: (sites, None), None, budget)
     return Summary("NUTS", chains.monitored, chains.convergence)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -57,12 +57,10 @@ class Summary:
 def timed(make: Callable[[], Summary]) -> Summary:
     started = time.perf_counter()
     summary = make()
-    return Summary(**vars(summary) | {"seconds": time.perf_counter() - started})
+    return replace(summary, seconds=time.perf_counter() - started)
 
 
 def summarise_learned(model: "Model", knowledge: Any, examples: Any, seed: int) -> Summary:
     posterior = model.learn(knowledge, examples, seed)
-    draws = {
-        name: np.asarray(block)[None] for name, block in model.draw(knowledge, posterior, DRAWS, seed).items()
-    }
+    draws = {name: np.asarray(block)[None] for name, block in model.draw(knowledge, posterior, DRAWS, seed).items()}
     return Summary("closed form", draws, score=lambda queries: model.score(knowledge, posterior, queries))

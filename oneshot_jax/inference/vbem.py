@@ -50,12 +50,10 @@ def solve(
 
     e_step = jax.jit(e_step)  # Traced once, for its shapes and for the loop.
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(e_step, start)[0])
-    state = start, start, jnp.zeros(max_iterations), 0, jnp.inf, nothing
+    state = start, start, jnp.zeros(max_iterations), jnp.int32(0), jnp.inf, nothing
     posterior, _, bounds, done, change, statistics = jax.lax.while_loop(
         lambda state: (state[3] < max_iterations) & (state[4] >= tolerance), iterate, state
     )
     status = jnp.where(change < tolerance, Status.CONVERGED, Status.OUT_OF_ITERATIONS)
     finite = jnp.isfinite(bounds[-1]) & jnp.isfinite(change)
-    return Solution(
-        posterior, statistics, bounds[-1], bounds, done, jnp.where(finite, status, Status.NOT_FINITE)
-    )
+    return Solution(posterior, statistics, bounds[-1], bounds, done, jnp.where(finite, status, Status.NOT_FINITE))

@@ -24,7 +24,8 @@ def _errors(candidate: dict[str, Any], reference: dict[str, Any], key: str) -> l
     if candidate["error"] is None or reference["error"] is None:
         return []
     return [
-        f"Held-out error is {candidate['error']:.1%} with {candidate[key]} and {reference['error']:.1%} with {reference[key]}."
+        f"Held-out error is {candidate['error']:.1%} with {candidate[key]} and "
+        f"{reference['error']:.1%} with {reference[key]}."
     ]
 
 
@@ -32,7 +33,8 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
     far, gap, off, ratio = _worst(agreement["blocks"])
     close = gap < _CLOSE_MEANS and _CLOSE_SPREADS[0] < ratio < _CLOSE_SPREADS[1]
     sentences = [
-        f"The posterior from {candidate['method']} {'agrees with' if close else 'differs from'} that from {reference['method']}.",
+        f"The posterior from {candidate['method']} {'agrees with' if close else 'differs from'} "
+        f"that from {reference['method']}.",
         f"Means are furthest apart in the {far}, by {gap:.2f} standard deviations on average; "
         f"spreads differ most in the {off}, at {ratio:.2f} times the reference's.",
     ]
@@ -40,9 +42,10 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
         sentences.append(
             f"The two share {agreement['assignments']['overlap']:.0%} of their belief about assignments."
         )
-    if (gap := agreement.get("log_evidence_gap")) is not None:
+    if (lead := agreement.get("log_evidence_gap")) is not None:
         sentences.append(
-            f"Its estimate of the log evidence is {abs(gap):.2f} nats {'under' if gap > 0 else 'over'} the reference's."
+            f"Its estimate of the log evidence is {abs(lead):.2f} nats "
+            f"{'under' if lead > 0 else 'over'} the reference's."
         )
     if (k_hat := agreement.get("psis_k_hat", 0)) > 0.7:
         sentences.append(
@@ -58,7 +61,5 @@ def on_priors(first: dict[str, Any], second: dict[str, Any], agreement: dict[str
     ]
     if (lead := agreement.get("log_evidence_gap")) is not None:
         favoured = second if lead > 0 else first
-        sentences.insert(
-            0, f"The examples favour {favoured['name']} by {abs(lead):.1f} nats of log evidence."
-        )
+        sentences.insert(0, f"The examples favour {favoured['name']} by {abs(lead):.1f} nats of log evidence.")
     return sentences + _errors(first, second, "name")

@@ -49,7 +49,5 @@ def write_page(path: PathLike, title: str, sections: Sequence[Section], settings
     environment.filters |= {"rendered": rendered, "embedded": _embedded}
     environment.tests["picture"] = lambda cell: isinstance(cell, bytes)
     record = json.dumps({"settings": settings, "versions": versions()}, indent=1, ensure_ascii=False)
-    page = environment.get_template("page.html").render(
-        title=printable(title), sections=sections, record=record
-    )
+    page = environment.get_template("page.html").render(title=printable(title), sections=sections, record=record)
     write_atomically(path, page.encode(errors="backslashreplace"))

@@ -48,9 +48,7 @@ def montage(
             circles[number] * (tile.width * tile.height) ** 0.5 if len(circles) else ()
         ):
             axes.add_patch(
-                Circle(
-                    (left + x, top + y), radius, fill=False, color=f"C{part}" if coloured else "C1", lw=1.2
-                )
+                Circle((left + x, top + y), radius, fill=False, color=f"C{part}" if coloured else "C1", lw=1.2)
             )
     axes.imshow(sheet)
     axes.set_axis_off()
@@ -59,9 +57,7 @@ def montage(
 def sample_pictures(axes: Axes, exhibit: Exhibit) -> None:
     """Three pictures each of some known classes."""
     known = exhibit.trained_on
-    rows = np.array(
-        [rows[np.linspace(0, len(rows), 3, endpoint=False, dtype=int)] for rows in known.rows.values()]
-    )
+    rows = np.array([rows[np.linspace(0, len(rows), 3, endpoint=False, dtype=int)] for rows in known.rows.values()])
     shown = rows[:: len(rows) // 8 + 1]
     montage(axes, [picture.image() for picture in known.at(shown.T.ravel())], len(shown))
 
@@ -109,17 +105,13 @@ def error_curves(
         points = [(next(row.settings[k] for k in keys if k in row.settings), row) for row in rows]
         numeric = all(isinstance(value, int | float) for value, _ in points)
         points = (
-            sorted(points, key=lambda point: point[0])
-            if numeric
-            else [(plain(str(v)), row) for v, row in points]
+            sorted(points, key=lambda point: point[0]) if numeric else [(plain(str(v)), row) for v, row in points]
         )
         values, (errors, low, high) = (
             [v for v, _ in points],
             np.array([[r.error, *r.interval] for _, r in points]).T,
         )
-        axes.errorbar(
-            values, errors, [errors - low, high - errors], fmt="o-", capsize=2, ms=4, label=plain(name)
-        )
+        axes.errorbar(values, errors, [errors - low, high - errors], fmt="o-", capsize=2, ms=4, label=plain(name))
         ticks += values if numeric else []
     if ticks and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
         axes.set_xscale("log")

@@ -27,9 +27,7 @@ def exhibit_plots(exhibit: Exhibit) -> Plots:
     if scorer.features.array_rank is None:
         found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
         if exhibit.episodes[0].task == "pairs":
-            found["Pairs from unseen classes, and the verdicts"] = partial(
-                plots.pair_verdicts, exhibit=exhibit
-            )
+            found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
     return {**found, **scorer.features.evaluation_plots(exhibit), **scorer.model.evaluation_plots(exhibit)}
 
 
@@ -53,7 +51,10 @@ def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
         figures["Reliability: the diagonal is perfect"] = partial(plots.reliability, rows=calibrated)
         if evaluation.config.protocol.yes_or_no:
             figures["ROC curves"] = partial(plots.roc_curves, rows=calibrated)
-    summary = f"On {first.decisions:,} decisions about pictures it had not seen, {first.name} erred on {tables.with_interval(first)}."
+    summary = (
+        f"On {first.decisions:,} decisions about pictures it had not seen, {first.name} erred on "
+        f"{tables.with_interval(first)}."
+    )
     sections = [Section("Results", [summary], tables.evaluation_table(evaluation.rows), figures)]
     sections += [
         Section("The data and the model", plots=exhibit_plots(exhibit)) for exhibit in evaluation.exhibits()
@@ -86,11 +87,13 @@ def comparison_report(comparison: Comparison, path: PathLike) -> None:
             for block in agreement["blocks"]
         }
         text = [
-            "Gaps are in the second posterior's standard deviations. Coverage is its mass inside the first's intervals."
+            "Gaps are in the second posterior's standard deviations. Coverage is its mass inside "
+            "the first's intervals."
         ]
         if (factors := agreement.get("log_bayes_factors")) and factors["correlation"] is not None:
             text.append(
-                f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on average, and correlate at {factors['correlation']:.3f}."
+                f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on "
+                f"average, and correlate at {factors['correlation']:.3f}."
             )
         sections.append(Section("The two posteriors", text, tables.blocks_table(agreement), figures))
     sections.append(Section("The runs", plots=runs))
@@ -115,9 +118,7 @@ def _with_circles(jpeg: bytes, circles: np.ndarray) -> bytes:
 def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction], path: PathLike) -> None:
     """A contact sheet: each query beside the nearest example of its likeliest class."""
     scorer, has_pictures = recognizer.scorer, recognizer.config.features.array_rank is None
-    likeliest = [
-        max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions
-    ]
+    likeliest = [max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions]
     table: dict[int, dict[str, str | bytes]] = {}
     for label in set(likeliest):
         rows, lesson = [row for row, own in enumerate(likeliest) if own == label], recognizer.lessons[label]

@@ -26,12 +26,8 @@ def information(bits, label, given):
     total = 0.0
     for cell in (given, ~given):
         ones = np.stack([bits[cell & side].sum(0) for side in (label, ~label)])
-        joint = np.stack([ones, np.array([[(cell & label).sum()], [(cell & ~label).sum()]]) - ones]).astype(
-            float
-        )
-        total += (xlogy(joint, joint * cell.sum()) - xlogy(joint, joint.sum(0) * joint.sum(1)[:, None])).sum(
-            (0, 1)
-        )
+        joint = np.stack([ones, np.array([[(cell & label).sum()], [(cell & ~label).sum()]]) - ones]).astype(float)
+        total += (xlogy(joint, joint * cell.sum()) - xlogy(joint, joint.sum(0) * joint.sum(1)[:, None])).sum((0, 1))
     return total / np.log(2)
 
 

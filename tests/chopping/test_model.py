@@ -38,10 +38,7 @@ def test_the_graph_can_be_sampled_and_drawn():
     draws = numpyro.infer.Predictive(Chopping().declare, num_samples=400)(jax.random.key(0), KNOWLEDGE, None)
     alike = np.mean((draws["query_response"] > 0) == (draws["example_response"][:, 0] > 0), 1)
     assert alike[draws["same"] == 1].mean() > 0.8 > 0.6 > alike[draws["same"] == 0].mean()
-    assert (
-        "label -> example_response"
-        in numpyro.render_model(lambda: Chopping().declare(KNOWLEDGE, None)).source
-    )
+    assert "label -> example_response" in numpyro.render_model(lambda: Chopping().declare(KNOWLEDGE, None)).source
 
 
 def test_ten_classes_give_126_splits_and_no_more():
@@ -96,9 +93,7 @@ def test_smart_chopping_retrains_without_the_hardest_class():
     known, calls = Known(signals, classes, signals, 0), []
     trainer = Ridge(penalty=0.01).trainer(known)
     labels = np.array([[1, 1, 1, -1, -1, -1]], np.int8)
-    Chopping(smart=1)._train(
-        lambda split, n: calls.append(split) or trainer(split, n), known, labels, np.zeros(1)
-    )
+    Chopping(smart=1)._train(lambda split, n: calls.append(split) or trainer(split, n), known, labels, np.zeros(1))
     assert calls[1].tolist() == [[1, 1, 0, -1, -1, -1]]
 
 

@@ -36,9 +36,7 @@ def brute_force(model, scene, visible):
                     shape
                 ) * np.log(scale)
             for part, region in zip(visible, regions, strict=True):
-                term += student_t(trees.take(model.appearance, (component, part))).logpdf(
-                    scene.appearance[region]
-                )
+                term += student_t(trees.take(model.appearance, (component, part))).logpdf(scene.appearance[region])
                 term -= scene.log_background[region]
             terms.append(term)
     return special.logsumexp(terms) if terms else -np.inf
@@ -55,14 +53,12 @@ def distinct_parts(parts, components, dimensions=2):
 
 def scores(model, scenes, occlusion=0.0, **search):
     scenes = in_precision(scenes, np.float32)
-    return scoring.log_bayes_factors(
-        trees.take(model, None), scenes, search=Search(**search), occlusion=occlusion
-    )[:, 0]
+    return scoring.log_bayes_factors(trees.take(model, None), scenes, search=Search(**search), occlusion=occlusion)[
+        :, 0
+    ]
 
 
-@pytest.mark.parametrize(
-    ("parts", "components", "search"), [(1, 1, {}), (3, 2, {}), (3, 2, {"exact_up_to": 0})]
-)
+@pytest.mark.parametrize(("parts", "components", "search"), [(1, 1, {}), (3, 2, {}), (3, 2, {"exact_up_to": 0})])
 def test_scores_match_brute_force_with_differing_numbers_of_regions(parts, components, search):
     model, scenes = distinct_parts(parts, components), random_scenes(0, [6, 4, 2, 0], 6)
     expected = [brute_force(model, trees.take(scenes, n), range(parts)) for n in range(4)]
@@ -77,8 +73,12 @@ def test_an_occluded_part_is_marginalised():
 
 def test_the_beam_tracks_the_exact_sum_from_below():
     model, scenes = distinct_parts(5, 1, 8), random_scenes(1, [20] * 8, 20, 8)
-    lost = scores(model, scenes, exact_up_to=10**5) - scores(model, scenes, exact_up_to=0, beam=1024)
-    assert -1e-4 < lost.min() <= lost.max() < 0.3
+    exact = scores(model, scenes, exact_up_to=10**5)
+    narrow, wide = (exact - scores(model, scenes, exact_up_to=0, beam=width) for width in (256, 4096))
+    # The model is diffuse, which is the hard case: its 15,504 hypotheses all carry some weight.
+    assert -1e-4 < wide.min() <= wide.max() < 0.1
+    assert np.all(wide < narrow)
+    assert narrow.max() < 1.5
 
 
 def test_scores_do_not_change_with_translation_and_scale_only_shifts_the_background():
@@ -93,9 +93,7 @@ def test_the_fast_log_joint_equals_the_declared_one(components):
 
     def both(key):
         allocation, theta = collapsed.random_allocation(problem, key), problem.prior.sample(key)
-        fast = collapsed.log_joint(problem, allocation) + collapsed.conditional(problem, allocation).log_prob(
-            theta
-        )
+        fast = collapsed.log_joint(problem, allocation) + collapsed.conditional(problem, allocation).log_prob(theta)
         hypothesis = (allocation.regions[:, None] == combinations(5, 3)).all(-1).argmax(1)
         sites = theta._asdict() | {"component": allocation.component, "hypothesis": hypothesis}
         return fast, log_density(declaration.program, (Vague(), problem.prior, problem.scenes), {}, sites)[0]

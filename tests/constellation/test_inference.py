@@ -54,9 +54,7 @@ def test_other_categories_and_numbers_of_examples_compile_nothing():
 def planted(layouts, pictures, regions):
     """Scenes in which parts with distinct looks stand in one of the layouts, among clutter."""
     rng, parts = np.random.default_rng(0), len(layouts[0])
-    scenes = random_scenes(0, [regions] * pictures, regions)._replace(
-        radius=np.full((pictures, regions), 0.1)
-    )
+    scenes = random_scenes(0, [regions] * pictures, regions)._replace(radius=np.full((pictures, regions), 0.1))
     for number in range(pictures):
         scenes.position[number, :parts] = [0.1, 0.5] + 0.1 * (
             layouts[number % len(layouts)] + rng.normal(0, 0.05, (parts, 2))
@@ -78,16 +76,17 @@ def tight_prior(parts, components):
 
 def test_two_components_recover_two_planted_shapes():
     problem = Problem.of(tight_prior(2, 2), planted(np.array([[[0, 0], [3, 4]], [[0, 0], [5, -4]]]), 8, 5))
-    solutions = Vbem(start="random").solutions(problem, Search(), 0)
+    solutions = Vbem().solutions(problem, Search(), 0)
     means = solutions.posterior.shape.mean[solutions.bound.argmax()]
     assert_allclose(means[means[:, 0].argsort()], [[3, 4], [5, -4]], atol=0.15)
 
 
 def test_a_beam_learns_seven_parts_of_a_hundred_regions():
-    layout = np.c_[np.arange(7), np.arange(7) % 3 - 1.0]
-    fit = infer(Vbem(restarts=2), Problem.of(tight_prior(7, 1), planted([layout], 5, 100)), Search(beam=64))
-    best = np.argmax(fit.details["bounds"])
-    assert_allclose(fit.modes.each.shape.mean[best, 0], (layout[1:] - layout[0]).ravel(), atol=0.2)
+    scenes = planted([np.c_[np.arange(7), np.arange(7) % 3 - 1.0]], 5, 100)
+    solutions = Vbem().solutions(Problem.of(tight_prior(7, 1), scenes), Search(beam=64), 0)
+    taken = solutions.statistics.assignments[solutions.bound.argmax(), :5].sum(1)
+    # Planted regions look unlike nearly all the clutter. Chance would give them under a tenth.
+    assert taken[np.linalg.norm(scenes.appearance, axis=-1) > 2.7].sum() / taken.sum() > 0.7
 
 
 def test_maximum_likelihood_gives_the_sample_mean_and_a_diagonal_covariance():
@@ -103,7 +102,7 @@ def assert_matches_exact(fit, components):
     assert fit.convergence.converged
     modes = exact(components).modes
     weight = np.exp(modes.log_weight)[:, None] * modes.each.mixing.predictive()
-    sampled = label_free(jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), fit.draws))
+    sampled = label_free(trees.merged_chains(fit.draws))
     for name in ("shape", "appearance"):
         block = getattr(modes.each, name)
         precision = np.linalg.inv(block.covariance)[..., *np.tril_indices(block.size)]
@@ -112,10 +111,7 @@ def assert_matches_exact(fit, components):
             for draws, truth in zip(
                 sampled[f"{name}_{quantity}"].reshape(4, -1, len(expected)).T, expected, strict=True
             ):
-                assert (
-                    abs(draws.mean() - truth)
-                    < 4 * draws.std() / array_stats.ess(draws.T, method="mean") ** 0.5
-                )
+                assert abs(draws.mean() - truth) < 4 * draws.std() / array_stats.ess(draws.T, method="mean") ** 0.5
 
 
 @pytest.mark.parametrize("components", [1, 2])

@@ -39,9 +39,8 @@ def test_it_finds_its_thing_either_way_round_and_not_another(recognizer):
 def test_a_blank_picture_is_none_of_these_and_cannot_be_an_example(recognizer, tmp_path):
     blank = np.full((90, 120), 200, np.uint8)
     predictions = recognizer.predict([blank, views(20)[1]])
-    assert predictions[0].as_json() | {"path": ""} == {
-        "path": "", "label": None, "probability": 1.0, "probability_of_none": 1.0, "log_bayes_factors": {"thing": None},
-    }  # fmt: skip
+    assert (predictions[0].label, predictions[0].probability) == (None, 1.0)
+    assert predictions[0].as_json()["log_bayes_factors"] == {"thing": None}
     assert recognizer.predict(blank, prior_odds=np.inf)[0].label is None
     assert recognizer.match(views(20)[0], blank) == (False, 0.0, None)
     with pytest.raises(oneshot.OneshotError, match="array 1 cannot be an example: it has 0 regions"):
@@ -69,7 +68,8 @@ def test_the_best_hypothesis_is_the_planted_one():
     circles = scorer.model.locate(scorer.knowledge, recognizer.lessons["it"].posterior, scorer.codes(own[5:]))
     shapes = (circles[:, 1:, :2] - circles[:, :1, :2]) / circles[:, :1, 2:]
     assert np.mean(np.abs(shapes - np.median(shapes, 0)).max((1, 2)) < 0.7) > 0.85
-    drawn = numpyro.render_model(lambda: scorer.model.declare(scorer.knowledge, scorer.codes(own[:2]))).source
+    codes = scorer.codes(own[:2])
+    drawn = numpyro.render_model(lambda: scorer.model.declare(scorer.knowledge, codes)).source
     assert "shape_mean -> shape" in drawn
 
 

@@ -26,9 +26,7 @@ def published(tmp_path, symbols, own_cache, monkeypatch):
     def publish(checksum=None):
         with open(archive, "rb") as file:
             digest = checksum or hashlib.file_digest(file, "md5").hexdigest()
-        download = catalog.Download(
-            f"http://127.0.0.1:{server.server_port}/set.zip", f"md5:{digest}", "set*.zip"
-        )
+        download = catalog.Download(f"http://127.0.0.1:{server.server_port}/set.zip", f"md5:{digest}", "set*.zip")
         monkeypatch.setitem(catalog.CATALOG, "coil-100", [download])
 
     yield publish

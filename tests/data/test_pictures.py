@@ -53,9 +53,7 @@ def test_transparency_is_laid_on_white(tmp_path, mode):
     assert_array_equal(decoded(saved(tmp_path, drawing, "a.png")), decoded(~ink))
 
 
-@pytest.mark.parametrize(
-    ("mode", "name"), [("P", "a.gif"), ("1", "a.bmp"), ("CMYK", "a.tiff"), ("RGB", "a.PPM")]
-)
+@pytest.mark.parametrize(("mode", "name"), [("P", "a.gif"), ("1", "a.bmp"), ("CMYK", "a.tiff"), ("RGB", "a.PPM")])
 def test_other_modes_equal_their_rgb_copies(tmp_path, mode, name):
     image = Image.fromarray(RGB).convert(mode)
     assert_array_equal(decoded(saved(tmp_path, image, name)), image.convert("RGB"))

@@ -43,9 +43,7 @@ def test_predictive_is_scipys_student_t(count):
     q, points = posterior(), np.random.default_rng(1).normal(size=(count, 3))
     freedom = float(q.freedom) - 2
     scale = (q.mean_strength + 1) / (q.mean_strength * freedom) * q.rate
-    assert_allclose(
-        q.predictive().log_prob(points), stats.multivariate_t(q.mean, scale, freedom).logpdf(points)
-    )
+    assert_allclose(q.predictive().log_prob(points), stats.multivariate_t(q.mean, scale, freedom).logpdf(points))
 
 
 def test_evidence_is_the_product_of_successive_predictives():
@@ -58,9 +56,7 @@ def test_density_and_declaration_match_scipy():
     expected = stats.wishart(6.5, np.linalg.inv(PRIOR.rate)).logpdf(precision)
     expected += stats.multivariate_normal(PRIOR.mean, np.linalg.inv(0.7 * precision)).logpdf(mean)
     assert_allclose(PRIOR.log_prob(mean, precision), expected)
-    assert_allclose(
-        log_density(PRIOR.declare, ("x",), {}, {"x_mean": mean, "x_precision": precision})[0], expected
-    )
+    assert_allclose(log_density(PRIOR.declare, ("x",), {}, {"x_mean": mean, "x_precision": precision})[0], expected)
 
 
 def test_kl_and_expectations_match_monte_carlo():
@@ -96,7 +92,6 @@ def test_dirichlet_matches_scipy():
     assert_mean(np.log(samples), q.expected_log())
     assert_mean(samples, q.predictive())
     assert_mean(
-        stats.dirichlet.logpdf(samples.T, q.concentration)
-        - stats.dirichlet.logpdf(samples.T, prior.concentration),
+        stats.dirichlet.logpdf(samples.T, q.concentration) - stats.dirichlet.logpdf(samples.T, prior.concentration),
         q.kl(prior),
     )

@@ -30,18 +30,12 @@ def test_calibration_error_is_the_gap_between_claim_and_truth():
     rng = np.random.default_rng(0)
     claimed = rng.uniform(0.3, 1, 100_000)
     assert metrics.calibration_error(claimed, rng.random(100_000) < claimed) < 0.01
-    assert metrics.calibration_error(claimed, rng.random(100_000) < claimed - 0.2) == pytest.approx(
-        0.2, abs=0.01
-    )
+    assert metrics.calibration_error(claimed, rng.random(100_000) < claimed - 0.2) == pytest.approx(0.2, abs=0.01)
 
 
 def test_intervals_widen_when_errors_cluster_and_never_vanish():
     def interval(wrong):
-        return metrics.error_with_interval(
-            [Outcome(np.array(wrong), np.full(10, 50), None, None, None)], True
-        )[1]
+        return metrics.error_with_interval([Outcome(np.array(wrong), np.full(10, 50), None, None, None)], True)[1]
 
-    assert interval([0] * 10) == pytest.approx(
-        stats.binomtest(0, 500).proportion_ci(method="wilson"), abs=1e-6
-    )
+    assert interval([0] * 10) == pytest.approx(stats.binomtest(0, 500).proportion_ci(method="wilson"), abs=1e-6)
     assert np.ptp(interval([50] + [0] * 9)) > 3 * np.ptp(interval([5] * 10))

@@ -30,9 +30,7 @@ def test_episodes_are_of_unseen_classes_and_truthful(symbols, protocol):
                 [label[query] for query in episode.queries],
             )
             assert not {*taught, *asked} & set(split.known.classes)
-            assert not set(episode.queries) & {
-                picture for examples in episode.examples for picture in examples
-            }
+            assert not set(episode.queries) & {picture for examples in episode.examples for picture in examples}
             assert episode.truth.tolist() == [taught.index(own) if own in taught else -1 for own in asked]
             if getattr(protocol, "within_groups", False):
                 (alphabet,) = {own.split("/")[0] for own in taught}
@@ -42,9 +40,7 @@ def test_episodes_are_of_unseen_classes_and_truthful(symbols, protocol):
 
 
 def test_the_fair_form_hides_size_and_borders():
-    framed = [
-        np.pad(scenery(n, 240, 100), ((20, 20), (5, 5), (0, 0)), constant_values=255) for n in range(40)
-    ]
+    framed = [np.pad(scenery(n, 240, 100), ((20, 20), (5, 5), (0, 0)), constant_values=255) for n in range(40)]
     data = Dataset(
         as_pictures(framed),
         [str(n % 5) for n in range(40)],
@@ -53,9 +49,7 @@ def test_the_fair_form_hides_size_and_borders():
     for form, sizes in (("fair", 1), ("paper", 2)):
         protocol = Detection(categories=["0"], form=form, repeats=1)
         (split,) = protocol.splits(data, 0)
-        assert (
-            len({round(np.divide(*q.image().size), 1) for q in protocol.episodes(split)[0].queries}) == sizes
-        )
+        assert len({round(np.divide(*q.image().size), 1) for q in protocol.episodes(split)[0].queries}) == sizes
         assert not {p.name for p in split.known.background} & {p.name for p in split.test.background}
 
 
@@ -81,9 +75,7 @@ def test_official_runs_are_read_from_their_answer_files(symbols, tmp_path):
 
 def test_a_sweep_over_splits_costs_one_fit_and_resumes(symbols, own_cache, monkeypatch):
     trained, train = [], Chopping._train
-    monkeypatch.setattr(
-        Chopping, "_train", lambda self, *rest: trained.extend(rest[-1]) or train(self, *rest)
-    )
+    monkeypatch.setattr(Chopping, "_train", lambda self, *rest: trained.extend(rest[-1]) or train(self, *rest))
     sweep = {"sweep.model.splits": [64, 8, 16], "sweep.protocol.shots": [1]}
     first = oneshot.evaluate(CHOPPING, symbols, changes=sweep)
     assert sorted(trained) == list(range(64))

@@ -36,9 +36,7 @@ def test_embeddings_match_those_recorded_from_transformers(weights, size):
 def test_regions_are_the_patches_that_transformers_attends_to(weights):
     recorded, features = np.load(FIXTURES / "dinov2.npz"), Dinov2Regions(size=98, regions=5)
     regions = extract(features, features.fit(None, 0), as_pictures(recorded["pixels"][:98, :98]))
-    assert (
-        np.floor(regions.position[0] * 7).astype(int).dot([1, 7]).tolist() == recorded["attended98"].tolist()
-    )
+    assert np.floor(regions.position[0] * 7).astype(int).dot([1, 7]).tolist() == recorded["attended98"].tolist()
     with pytest.raises(oneshot.OneshotError, match="differ from those this model was fitted with"):
         features.extractor(features.fit(None, 0) + 1)
 

@@ -24,9 +24,7 @@ def test_entropies_and_changes_match_scikit_image(width, height):
         for found in measure(kadir_brady.flatten(grey, LAYOUT), width)
     )
     for radius in (1, 7, 15):
-        np.testing.assert_allclose(
-            entropy[radius], rank.entropy(grey >> 4, disk(radius))[::2, ::2], atol=1e-5
-        )
+        np.testing.assert_allclose(entropy[radius], rank.entropy(grey >> 4, disk(radius))[::2, ::2], atol=1e-5)
         inner, outer = (rank.windowed_histogram(grey >> 4, disk(r), n_bins=16) for r in (radius - 1, radius))
         np.testing.assert_allclose(change[radius], np.abs(outer - inner).sum(-1)[::2, ::2], atol=1e-5)
 

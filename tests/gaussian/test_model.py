@@ -89,8 +89,13 @@ def test_each_sort_of_class_gets_its_own_idea_of_the_same():
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(60), 10)
     tight = labels < 30
     vectors = rng.normal(size=(60, 12))[labels] + rng.normal(size=(600, 12)) * np.where(tight, 0.1, 0.8)[:, None]
-    known = vectors + 6 * tight[:, None], [f"{'tight' if t else 'loose'}/{n}" for t, n in zip(tight, labels, strict=True)]
+    known = (
+        vectors + 6 * tight[:, None],
+        [f"{'tight' if t else 'loose'}/{n}" for t, n in zip(tight, labels, strict=True)],
+    )
     check_contract(CONFIG, known, changes={"model.kind": "grouped-gaussian"})
-    grouped, (first, step) = oneshot.fit(CONFIG, known, changes={"model.kind": "grouped-gaussian"}), rng.normal(size=(2, 12))
-    assert grouped.match(first, first + 0.7 * step).same
-    assert not grouped.match(6 + first, 6 + first + 0.7 * step).same
+    plain, grouped = (
+        oneshot.evaluate(CONFIG, known, changes={"model.kind": kind}) for kind in ("gaussian", "grouped-gaussian")
+    )
+    assert grouped.rows[0].log_loss < plain.rows[0].log_loss
+    assert set(grouped.exhibits()[0].scorer.calibration.levels[:, 0]) == {0, 1}

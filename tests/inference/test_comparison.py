@@ -61,7 +61,7 @@ def test_choppings_closed_form_agrees_with_its_graph(symbols):
 
 
 def test_a_prior_that_is_not_conjugate_is_refused_by_vbem():
-    with pytest.raises(oneshot.OneshotError, match="VBEM needs a conjugate prior.*'svi' or 'nuts'"):
+    with pytest.raises(oneshot.OneshotError, match=r"VBEM needs a conjugate prior.*'svi' or 'nuts'"):
         oneshot.fit("compare-synthetic", changes={"prior.kind": "lkj"})
 
 

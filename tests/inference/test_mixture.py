@@ -25,9 +25,7 @@ def test_updates_match_scikit_learn_and_the_bound_never_falls():
         reg_covar=0, max_iter=1, tol=0, warm_start=True, random_state=0,
     )  # fmt: skip
     start = from_sklearn(peer.fit(points))
-    prior = Mixture(
-        Dirichlet(np.full(3, 2.0)), NormalWishart.around(np.zeros((3, 3)), np.eye(3) / 5, 0.5, 5.0)
-    )
+    prior = Mixture(Dirichlet(np.full(3, 2.0)), NormalWishart.around(np.zeros((3, 3)), np.eye(3) / 5, 0.5, 5.0))
     solution = fit_mixture(prior, start, points, tolerance=0.0, max_iterations=8)
     expected = from_sklearn(peer.set_params(max_iter=7).fit(points))
     for ours, theirs in zip(

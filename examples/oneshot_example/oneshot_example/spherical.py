@@ -58,14 +58,10 @@ class Spherical(Model):
         import numpyro
         from numpyro.distributions import Normal
 
-        mean = numpyro.sample(
-            "mean", Normal(np.zeros(knowledge.basis.shape[1]), knowledge.between**0.5).to_event()
-        )
+        mean = numpyro.sample("mean", Normal(np.zeros(knowledge.basis.shape[1]), knowledge.between**0.5).to_event())
         with numpyro.plate("examples", 1 if examples is None else len(examples)):
             numpyro.sample("example", Normal(mean, knowledge.within**0.5).to_event(1), obs=examples)
 
-    def draw(
-        self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int
-    ) -> dict[str, np.ndarray]:
+    def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, np.ndarray]:
         size = (count, len(posterior.mean))
         return {"mean": np.random.default_rng(seed).normal(posterior.mean, posterior.variance**0.5, size)}

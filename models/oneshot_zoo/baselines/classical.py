@@ -59,7 +59,7 @@ class Classical(Model):
         middle = (low + responses[responses > low].min(initial=responses.max())) / 2
         # Margins of different classes are comparable only in units of the negatives' distance.
         scale = max(abs(middle - responses[~positive].mean()), 1)
-        return Linear((weights / scale).astype(np.float32), np.float32((bias - middle) / scale))
+        return Linear((weights / scale).astype(np.float32), np.array((bias - middle) / scale, np.float32))
 
     def score(self, knowledge: Bits, posterior: Linear, queries: Bits) -> np.ndarray:
         return respond(posterior, queries)

@@ -34,9 +34,7 @@ class DirectSimilarity(Model):
             self.pairs // 2,
             len(known.rows),
         )
-        same = np.array(
-            [rng.choice(known.rows[c], 2, replace=False) for c in rng.integers(classes, size=half)]
-        )
+        same = np.array([rng.choice(known.rows[c], 2, replace=False) for c in rng.integers(classes, size=half)])
         different = np.array(
             [[rng.choice(known.rows[c]) for c in rng.choice(classes, 2, replace=False)] for _ in range(half)]
         )

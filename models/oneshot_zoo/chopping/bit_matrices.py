@@ -35,6 +35,5 @@ def count_shared(words: UInt32[Array, "words columns"], column: UInt32[Array, " 
     """How many set bits each column shares with `column`."""
     if len(words) > _UNROLLED:
         return count_ones(words & column[:, None])
-    return sum(lax.population_count(row & word) for row, word in zip(words, column, strict=True)).astype(
-        jnp.int32
-    )
+    counts = [lax.population_count(row & word) for row, word in zip(words, column, strict=True)]
+    return sum(counts[1:], counts[0]).astype(jnp.int32)

@@ -82,10 +82,9 @@ def _keep_best(candidates: _Candidates, width: int) -> tuple[_Candidates, Array]
     return narrowed._replace(score=score), lax.bitcast_convert_type(bound, jnp.float32)
 
 
-def _staged(
-    candidates: _Candidates, samples: tuple[Array, Array], count: int
-) -> tuple[Array, Bool[Array, ""]]:
-    features, picks, made, best_dropped = len(candidates.score), [], 0, jnp.float32(_OUT)
+def _staged(candidates: _Candidates, samples: tuple[Array, Array], count: int) -> tuple[Array, Bool[Array, ""]]:
+    features, made, best_dropped = len(candidates.score), 0, jnp.float32(_OUT)
+    picks: list[Array] = []
     for share_made, share_kept in _STAGES:
         if (now := int(share_made * count)) > made:
             picked, score, _ = _pick(candidates, samples, now - made)

@@ -52,8 +52,8 @@ def solve(problem: Problem, features: int, selected: int) -> tuple[Float[Array, 
 @sharded
 def _train(_: None, problems: Problem, *, features: int, selected: int) -> Predictors:
     def one(problem: Problem) -> Predictors:
-        fitted: Any = solve(problem, features, selected)
-        return Predictors(*fitted[:2], Gaussians.of(fitted[2], jnp.asarray(problem.label)))
+        weights, bias, responses = solve(problem, features, selected)
+        return Predictors._make([weights, bias, Gaussians.of(responses, jnp.asarray(problem.label))])
 
     return jax.lax.map(one, problems)
 

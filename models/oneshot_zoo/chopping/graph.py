@@ -35,9 +35,7 @@ def program(
         return distributions.Normal(mean, deviation)
 
     coin = distributions.Bernoulli(prior.probability_of_label())
-    same = (
-        numpyro.sample("same", distributions.Bernoulli(prior.probability_of_same())) if with_query else None
-    )
+    same = numpyro.sample("same", distributions.Bernoulli(prior.probability_of_same())) if with_query else None
     with numpyro.plate("splits", len(splits), dim=-1):
         label = numpyro.sample("label", coin)
         with numpyro.plate("examples", 1 if examples is None else len(examples), dim=-2):
@@ -48,13 +46,9 @@ def program(
 
 
 @float64
-def enumerated_log_bayes_factors(
-    prior: ChoppingPrior, gaussians: Gaussians, examples: Any, queries: Any
-) -> Any:
+def enumerated_log_bayes_factors(prior: ChoppingPrior, gaussians: Gaussians, examples: Any, queries: Any) -> Any:
     """What equation 2 must equal: the graph with every label summed out by NumPyro."""
-    gaussians, examples, queries = jax.tree.map(
-        lambda x: np.asarray(x, float), (gaussians, examples, queries)
-    )
+    gaussians, examples, queries = jax.tree.map(lambda x: np.asarray(x, float), (gaussians, examples, queries))
 
     def log_joint(query: Any, same: int) -> Any:
         given = numpyro.handlers.condition(program, {"same": jnp.asarray(same)})

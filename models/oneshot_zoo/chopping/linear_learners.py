@@ -76,9 +76,7 @@ _gaussians = kernel(Gaussians.of)
 
 
 class _Linear(Learner):
-    penalty: float | None = setting(
-        None, "Relative to the features' mean variance. Chosen if unset.", ge=1e-3
-    )
+    penalty: float | None = setting(None, "Relative to the features' mean variance. Chosen if unset.", ge=1e-3)
 
 
 class Ridge(_Linear):
@@ -95,9 +93,7 @@ class Ridge(_Linear):
             np.pad(sums, ((0, -len(sums) % 128), (0, 0))),
         )
         class_weights = np.asarray(solved)[: len(sums)]
-        sample = np.resize(
-            np.random.default_rng(known.seed).permutation(len(vectors)), _PICTURES_FOR_GAUSSIANS
-        )
+        sample = np.resize(np.random.default_rng(known.seed).permutation(len(vectors)), _PICTURES_FOR_GAUSSIANS)
         # In float64 from here, so that how splits are batched does not show in the result.
         class_scores, class_weights = (
             (class_weights @ vectors[sample].T).astype(float),
@@ -109,9 +105,7 @@ class Ridge(_Linear):
                 np.einsum("sc,cn->sn", splits.astype(float), rows) for rows in (class_weights, class_scores)
             )
             gaussians = trees.to_host(_gaussians(responses, splits[:, classes[sample]]))
-            return Predictors(
-                weights.astype(np.float32), -(weights * mean).sum(1).astype(np.float32), gaussians
-            )
+            return Predictors(weights.astype(np.float32), -(weights * mean).sum(1).astype(np.float32), gaussians)
 
         return train
 

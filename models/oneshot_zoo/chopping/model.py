@@ -30,9 +30,7 @@ def _respond(weights: Array, bias: Array, signals: Any) -> Float[Array, "picture
 
 
 def responses(predictors: Predictors, signals: Any) -> Float[np.ndarray, "pictures splits"]:
-    return in_batches(
-        functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512
-    )
+    return in_batches(functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512)
 
 
 @kernel
@@ -105,9 +103,7 @@ class Chopping(Model):
         # Section 4.2. A perceptron fits its own training pictures, so errors are measured on a fresh draw.
         sample = np.concatenate([rows[:: -(-len(rows) // _SMART_SAMPLE)] for rows in known.rows])
         classes, easier = known.classes[sample], labels.copy()
-        for split, response in zip(
-            easier, responses(predictors, trees.take(known.signals, sample)).T, strict=True
-        ):
+        for split, response in zip(easier, responses(predictors, trees.take(known.signals, sample)).T, strict=True):
             error = np.bincount(classes, response * split[classes] <= 0) / np.bincount(classes)
             hardest = [number for number in np.argsort(-error, kind="stable") if split[number]]
             for number in hardest[: min(self.smart, len(hardest) // 2)]:
@@ -142,16 +138,12 @@ class Chopping(Model):
             and earlier.replace(splits=self.splits, batch=self.batch) == self
         )
 
-    def declare(
-        self, knowledge: Predictors, examples: np.ndarray | None, query: np.ndarray | None = None
-    ) -> None:
+    def declare(self, knowledge: Predictors, examples: np.ndarray | None, query: np.ndarray | None = None) -> None:
         from oneshot_zoo.chopping import graph
 
         graph.program(self.prior, knowledge.gaussians, examples, query)
 
-    def draw(
-        self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int
-    ) -> dict[str, np.ndarray]:
+    def draw(self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
         uniform = np.random.default_rng(seed).random((count, len(posterior)))
         return {"label": (uniform < sigmoid(posterior + self._prior_logit())).astype(float)}
 

@@ -37,10 +37,8 @@ def train(
         return response, pull.at[sample].add(label[sample]), now, wait_for_mistake(response, now), updates + 1
 
     zeros, zero = jnp.zeros(samples, jnp.int32), jnp.int32(0)
-    start = zeros, zeros, zero, wait_for_mistake(zeros, zero), zero
+    start: tuple[Array, ...] = zeros, zeros, zero, wait_for_mistake(zeros, zero), zero
     response, pull, *_ = lax.while_loop(lambda s: (s[3] < samples) & (s[4] < max_updates), update, start)
     bits = (words[:, None] >> jnp.arange(WORD, dtype=jnp.uint32)[:, None]) & 1
-    weights = (
-        2 * (pull.astype(jnp.float32) @ bits.reshape(samples, features).astype(jnp.float32)) - pull.sum()
-    )
+    weights = 2 * (pull.astype(jnp.float32) @ bits.reshape(samples, features).astype(jnp.float32)) - pull.sum()
     return 2 * weights, pull.sum() - weights.sum(), response.astype(jnp.float32)

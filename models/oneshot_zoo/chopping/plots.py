@@ -1,5 +1,6 @@
 """The chopping paper's figures. Each draws on the matplotlib axes that it is given."""
 
+import jax.numpy as jnp
 import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
@@ -13,7 +14,7 @@ _DIRECTIONS = ("right", "down and right", "down", "down and left")
 
 def edge_types(axes: Axes, grey: np.ndarray) -> None:
     """Figure 2's eight types, as found in one picture."""
-    maps = [Image.fromarray(~np.asarray(found[..., 0])) for found in edges(grey[..., None])]
+    maps = [Image.fromarray(~np.asarray(found[..., 0])) for found in edges(jnp.asarray(grey)[..., None])]
     captions = [f"{change} {direction}" for direction in _DIRECTIONS for change in ("lighter", "darker")]
     montage(axes, [Image.fromarray(grey), *maps], 5, ["picture", *captions])
 
@@ -26,9 +27,7 @@ def split_responses(axes: Axes, exhibit: Exhibit, split: int) -> None:
     grid = np.linspace(responses.min(), responses.max(), 200)
     for side, label in enumerate((-1, 1)):
         mean, deviation = gaussians.mean[split, side], gaussians.deviation[split, side]
-        axes.hist(
-            responses[labels == label], 40, density=True, alpha=0.4, color=f"C{side}", label=f"label {side}"
-        )
+        axes.hist(responses[labels == label], 40, density=True, alpha=0.4, color=f"C{side}", label=f"label {side}")
         axes.plot(
             grid, np.exp(-(((grid - mean) / deviation) ** 2) / 2) / deviation / (2 * np.pi) ** 0.5, f"C{side}"
         )

@@ -19,7 +19,8 @@ def draw_splits(classes: int, used: int, count: int, seed: int) -> Int8[np.ndarr
     used = min(used, classes)
     count = min(count, distinct_splits(classes, used))
     labels = np.repeat(np.array([1, -1, 0], np.int8), [used // 2, used - used // 2, classes - used])
-    rng, found = np.random.default_rng([seed, 4]), {}
+    rng = np.random.default_rng([seed, 4])
+    found: dict[bytes, np.ndarray] = {}
     while len(found) < count:
         split = rng.permutation(labels)
         found.setdefault(min(split.tobytes(), (-split).tobytes()), split)

@@ -24,9 +24,7 @@ def random_allocation(problem: Problem, key: PRNGKeyArray) -> Allocation:
     pictures, prior = trees.length(problem.scenes), problem.prior
     keys = jax.vmap(lambda number: jax.random.fold_in(key, number))(jnp.arange(pictures))
     regions = jax.vmap(lambda scene, key: random_regions(scene, prior.parts, key))(problem.scenes, keys)
-    component = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, 0), (), 0, prior.components))(
-        keys
-    )
+    component = jax.vmap(lambda key: jax.random.randint(jax.random.fold_in(key, 0), (), 0, prior.components))(keys)
     return Allocation(component.astype(jnp.int32), regions.astype(jnp.int32))
 
 
@@ -45,14 +43,10 @@ def membership(problem: Problem, allocation: Allocation) -> Float[Array, "compon
     return jax.nn.one_hot(allocation.component, problem.prior.components, axis=0) * is_example
 
 
-def evidence_of(
-    problem: Problem, allocation: Allocation, weights: Float[Array, "components pictures"]
-) -> Evidence:
+def evidence_of(problem: Problem, allocation: Allocation, weights: Float[Array, "components pictures"]) -> Evidence:
     hypotheses, appearance, _ = _chosen(problem, allocation)
     by_part = jnp.repeat(weights[:, None], problem.prior.parts, 1)
-    return Evidence(
-        Statistics.of(hypotheses.shape, weights), Statistics.of(appearance.swapaxes(0, 1), by_part)
-    )
+    return Evidence(Statistics.of(hypotheses.shape, weights), Statistics.of(appearance.swapaxes(0, 1), by_part))
 
 
 def conditional(problem: Problem, allocation: Allocation) -> Hyperparameters:

@@ -21,11 +21,9 @@ def parameters(prior: ConstellationPrior, hyperparameters: Hyperparameters) -> P
         mixing = numpyro.sample("mixing", distributions.Dirichlet(hyperparameters.mixing.concentration))
     # A single part has no shape.
     shape = (
-        prior.declare("shape", hyperparameters.shape)
-        if hyperparameters.parts > 1
-        else hyperparameters.shape[::3]
+        prior.declare("shape", hyperparameters.shape) if hyperparameters.parts > 1 else hyperparameters.shape[::3]
     )
-    return Parameters(mixing, *shape, *prior.declare("appearance", hyperparameters.appearance))
+    return Parameters._make([mixing, *shape, *prior.declare("appearance", hyperparameters.appearance)])
 
 
 def program(
@@ -52,9 +50,7 @@ def program(
             regions = table[hypothesis]
             appearance = scenes.appearance[picture[:, None], regions]
             uniform_shape = 2 * (parts - 1) * jnp.log(scenes.radius[picture, regions[..., 0]])
-            numpyro.factor(
-                "background", -scenes.log_background[picture[:, None], regions].sum(-1) - uniform_shape
-            )
+            numpyro.factor("background", -scenes.log_background[picture[:, None], regions].sum(-1) - uniform_shape)
 
         def normal(mean: Any, precision: Any) -> distributions.Distribution:
             return distributions.MultivariateNormal(mean[component], precision_matrix=precision[component])

@@ -30,9 +30,7 @@ class Exact(Inference):
 
     title: ClassVar[str] = "exact enumeration"
 
-    modes: int = setting(
-        5000, "Terms kept for scoring. With more than this, they are resampled by weight.", ge=1
-    )
+    modes: int = setting(5000, "Terms kept for scoring. With more than this, they are resampled by weight.", ge=1)
 
     def infer(self, problem: Problem, prior: Any, search: Search, budget: Budget) -> Fit:
         parts, components, counts = (
@@ -59,9 +57,7 @@ class Exact(Inference):
         log_weight = log_joints - log_evidence
         if len(numbers) > self.modes:
             marks = (np.arange(self.modes) + 0.5) / self.modes
-            numbers, copies = np.unique(
-                np.searchsorted(np.cumsum(np.exp(log_weight)), marks), return_counts=True
-            )
+            numbers, copies = np.unique(np.searchsorted(np.cumsum(np.exp(log_weight)), marks), return_counts=True)
             log_weight = np.log(copies / self.modes)
         each = in_batches(lambda batch: conditionals(problem, allocations(batch)), numbers, 512)
         return Fit(Modes(log_weight, each), log_evidence=log_evidence)

@@ -12,7 +12,7 @@ from oneshot_jax.inference.summary import Budget
 from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.plugin import setting
 from oneshot_zoo.constellation import collapsed
-from oneshot_zoo.constellation.hypotheses import Search, every_hypothesis, log_count
+from oneshot_zoo.constellation.hypotheses import Search, log_count
 from oneshot_zoo.constellation.parameters import Hyperparameters, Modes
 from oneshot_zoo.constellation.problem import Fit, Inference, Problem
 
@@ -38,9 +38,7 @@ class TemperedGibbs(Inference):
 
     temperatures: int = setting(16, "Replicas in each of the four chains. 1 is plain collapsed Gibbs.", ge=1)
     warm_up: int = setting(150, "Sweeps discarded.", ge=0)
-    draws: int = setting(
-        500, "Sweeps kept from each chain at the least. More are added until convergence.", ge=8
-    )
+    draws: int = setting(500, "Sweeps kept from each chain at the least. More are added until convergence.", ge=8)
     modes: int = setting(128, "States kept for scoring pictures.", ge=1)
 
     def powers(self) -> np.ndarray:
@@ -56,10 +54,9 @@ class TemperedGibbs(Inference):
         from oneshot_jax.inference.tempering import ParallelTempering
 
         problem = jax.tree.map(jax.numpy.asarray, problem)
-        hypotheses = jax.vmap(lambda scene: every_hypothesis(scene, problem.prior.parts))(problem.scenes)
         return ParallelTempering(
             functools.partial(collapsed.random_allocation, problem),
-            functools.partial(collapsed.sweep, problem, hypotheses, Search()),
+            functools.partial(collapsed.sweep, problem, problem.every_hypothesis(), Search()),
             functools.partial(collapsed.log_joint, problem),
             self.powers(),
         )
@@ -70,11 +67,9 @@ class TemperedGibbs(Inference):
 
         chains = run_chains(_sampler(self), problem, budget)
         draws, allocations, log_joints = chains.kept
-        flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), allocations)
-        spaced = np.linspace(0, trees.length(flat) - 1, self.modes, dtype=int)
         log_evidence = float(_log_allocations(problem)) + stepping_stones(log_joints, self.powers())
         return Fit(
-            Modes.evenly(conditionals(problem, trees.take(flat, spaced))),
+            Modes.evenly(conditionals(problem, trees.spaced(trees.merged_chains(allocations), self.modes))),
             draws,
             chains.convergence,
             log_evidence if self.temperatures > 1 else None,

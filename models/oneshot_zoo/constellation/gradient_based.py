@@ -12,7 +12,7 @@ from oneshot_jax.errors import OneshotError
 from oneshot_jax.inference.summary import Budget
 from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.plugin import setting
-from oneshot_zoo.constellation.hypotheses import Search, every_hypothesis, weigh
+from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, weigh
 from oneshot_zoo.constellation.parameters import Modes, Parameters
 from oneshot_zoo.constellation.prior import ConstellationPrior
 from oneshot_zoo.constellation.problem import Fit, Inference, Problem
@@ -20,37 +20,39 @@ from oneshot_zoo.constellation.problem import Fit, Inference, Problem
 _MODES = 256
 
 
-def summed_out(problem: Problem, prior: ConstellationPrior) -> Callable[[], None]:
-    """The declared program with each picture's component and hypothesis summed over."""
-    import numpyro
-
-    from oneshot_zoo.constellation.declaration import parameters
-
-    every = float64(kernel(jax.vmap(lambda scene: every_hypothesis(scene, problem.prior.parts))))(
-        problem.scenes
-    )
-
-    def program() -> None:
-        densities = parameters(prior, problem.prior).densities()
-        terms = jax.vmap(lambda scene, own: weigh(densities, scene, own, Search())[1])(problem.scenes, every)
-        numpyro.factor("pictures", jax.nn.logsumexp(terms, (1, 2)).sum())
-
-    return program
-
-
-def _parameters_at(problem: Problem, prior: ConstellationPrior, sites: dict[str, Any]) -> Parameters:
-    import numpyro
-
-    from oneshot_zoo.constellation.declaration import parameters
-
-    return numpyro.handlers.substitute(parameters, sites)(prior, problem.prior)
+Data = tuple[Problem, Hypotheses]
 
 
 @float64
+@kernel
+def _with_hypotheses(problem: Problem) -> Data:
+    return problem, problem.every_hypothesis()
+
+
+@functools.cache
+def _summed_out(prior: ConstellationPrior) -> tuple[Callable[[Data], None], Callable[..., Any]]:
+    """The declared program with each picture's component and hypothesis summed over, and its record."""
+    import numpyro
+
+    from oneshot_zoo.constellation.declaration import parameters
+
+    def program(data: Data) -> None:
+        densities = parameters(prior, data[0].prior).densities()
+        terms = jax.vmap(lambda scene, own: weigh(densities, scene, own, Search())[1])(data[0].scenes, data[1])
+        numpyro.factor("pictures", jax.nn.logsumexp(terms, (1, 2)).sum())
+
+    def record(data: Data, sites: dict[str, Any]) -> tuple[dict[str, Any], Parameters]:
+        theta = numpyro.handlers.substitute(parameters, sites)(prior, data[0].prior)
+        return theta.label_free(), theta
+
+    return program, record
+
+
+_as_certain = float64(kernel(Parameters.as_certain))
+
+
 def _as_modes(draws: Parameters) -> Modes:
-    flat = jax.tree.map(lambda leaf: leaf.reshape(np.prod(leaf.shape[:2]), *leaf.shape[2:]), draws)
-    spaced = np.linspace(0, trees.length(flat) - 1, _MODES, dtype=int)
-    return Modes.evenly(kernel(Parameters.as_certain)(trees.take(flat, spaced)))
+    return Modes.evenly(_as_certain(trees.spaced(trees.merged_chains(draws), _MODES)))
 
 
 class Nuts(Inference):
@@ -62,11 +64,7 @@ class Nuts(Inference):
     def infer(self, problem: Problem, prior: ConstellationPrior, search: Search, budget: Budget) -> Fit:
         from oneshot_jax.inference.sampling import run_nuts
 
-        def record(sites: dict[str, Any]) -> tuple[dict[str, Any], Parameters]:
-            theta = _parameters_at(problem, prior, sites)
-            return theta.label_free(), theta
-
-        chains = run_nuts(summed_out(problem, prior), record, budget)
+        chains = run_nuts(*_summed_out(prior), _with_hypotheses(problem), budget)
         return Fit(_as_modes(chains.kept), chains.kept, chains.convergence)
 
 
@@ -80,15 +78,11 @@ class Svi(Inference):
     learning_rate: float = setting(0.03, "At first. It falls to nothing along a cosine.", gt=0)
     restarts: int = setting(4, "Runs from different starts. The one with the best bound is kept.", ge=1)
 
-    @float64
     def infer(self, problem: Problem, prior: ConstellationPrior, search: Search, budget: Budget) -> Fit:
-        from oneshot_jax.inference.stochastic import run_svi
+        from oneshot_jax.inference.stochastic import Optimisation, run_svi
 
-        record = functools.partial(_parameters_at, problem, prior)
-        program = summed_out(problem, prior)
-        draws, log_weights, curve = run_svi(
-            program, record, self.steps, self.learning_rate, self.restarts, budget.seed
-        )
+        job = Optimisation(*_summed_out(prior), self.steps, self.learning_rate)
+        (_, draws), log_weights, curve = run_svi(job, _with_hypotheses(problem), self.restarts, budget.seed)
         if not np.isfinite(log_weights).all():
             raise OneshotError("SVI broke down. Lower inference.learning_rate.")
         draws = trees.take(draws, None)

@@ -31,7 +31,7 @@ class Search(Settings):
 
 
 class Hypotheses(NamedTuple):
-    """Hypotheses run along the last axis, so loops over them vectorise. A beam's have a leading axis of components."""
+    """They run along the last axis, so that loops vectorise. A beam's have a leading axis of components."""
 
     regions: Int[Array, "... parts hypotheses"]
     shape: Float[Array, "... shape hypotheses"]
@@ -134,19 +134,13 @@ def weigh(
         (jnp.where(scene.present, appearance, -jnp.inf), densities, hypotheses)
     )
     if hypotheses is None:
-        hypotheses = describe(
-            scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance)
-        )
+        hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance))
 
-    def looks(table: Float[Array, "parts regions"], regions: Int[Array, "parts hypotheses"]) -> Array:
+    def looks(table: Float[Array, "parts regions"], regions: Int[Array, "parts hypotheses"]) -> Any:
         rows = zip(table, regions, strict=True)
-        return sum(
-            row.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for row, own in rows
-        )
+        return sum(row.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for row, own in rows)
 
-    by_component = jax.vmap(looks, (0, None if hypotheses.regions.ndim == 2 else 0))(
-        appearance, hypotheses.regions
-    )
+    by_component = jax.vmap(looks, (0, None if hypotheses.regions.ndim == 2 else 0))(appearance, hypotheses.regions)
     shape, by_component = jax.lax.optimization_barrier(
         (densities.shape.log_prob(hypotheses.shape.mT), by_component)
     )

@@ -41,4 +41,4 @@ class MaximumLikelihood(Restarted):
         return 0.0
 
     def kept(self, bounds: np.ndarray) -> np.ndarray:
-        return bounds.argmax(keepdims=True)
+        return np.array([bounds.argmax()])

@@ -34,7 +34,8 @@ class Knowledge(NamedTuple):
 
 class View(NamedTuple):
     scene: Scene
-    whole: np.ndarray | None
+    whole: np.ndarray
+    """Empty without a whole-picture part."""
 
 
 class Codes(NamedTuple):
@@ -63,9 +64,7 @@ class Constellation(Model):
     background_components: int = setting(1, "Gaussians mixed in the background's appearance.", ge=1, le=256)
     occlusion: float = setting(0.0, "Probability that one part of a query is hidden.", ge=0, lt=1)
     mirrored: bool = setting(False, "A thing may face either way.")
-    whole_weight: float = setting(
-        0.0, "Weight of a further part that is the whole picture. 0 has none.", ge=0
-    )
+    whole_weight: float = setting(0.0, "Weight of a further part that is the whole picture. 0 has none.", ge=0)
     whole: gaussian.Gaussian = setting({}, "")
     search: Search = setting({}, "")
     prior: ConstellationPrior = setting({"kind": "background-centred"}, "")
@@ -77,26 +76,21 @@ class Constellation(Model):
 
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
-            raise OneshotError(
-                "The constellation needs features that give regions, such as 'salient-regions'."
-            )
+            raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
         background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
         context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
         whole = None
         if self.whole_weight:
             if known.signals.whole is None:
                 raise OneshotError("model.whole_weight needs features that describe the whole picture.")
-            whole = self.whole.fit(
-                Known(known.signals.whole, known.classes, known.background.whole, known.seed)
-            )
+            whole = self.whole.fit(Known(known.signals.whole, known.classes, known.background.whole, known.seed))
         return Knowledge(background, checked(self.prior, context, self.components, self.parts), whole)
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:
         def view(regions: Regions) -> View:
-            return View(
-                _scenes(knowledge.background, regions),
-                knowledge.whole and self.whole.encode(knowledge.whole, regions.whole),
-            )
+            nothing = np.zeros((len(regions.present), 0), np.float32)
+            whole = self.whole.encode(knowledge.whole, regions.whole) if knowledge.whole else nothing
+            return View(_scenes(knowledge.background, regions), whole)
 
         return Codes(view(signals), view(mirrored(signals)) if self.mirrored else None)
 
@@ -110,7 +104,7 @@ class Constellation(Model):
     def _facing_one_way(self, examples: Codes) -> View:
         """Each example as it is or mirrored, whichever is more like the others as a whole."""
         plain, flipped = examples
-        if flipped is None or plain.whole is None:
+        if flipped is None or not plain.whole.size:
             return plain
         both, count = trees.concatenate([plain, flipped]), len(plain.whole)
         # The leading eigenvector of the asymmetries' similarities says which examples agree.
@@ -135,14 +129,13 @@ class Constellation(Model):
         )
         if fit.convergence and not fit.convergence.converged:
             note(
-                f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, ESS {fit.convergence.min_ess:.0f}."
+                f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, "
+                f"ESS {fit.convergence.min_ess:.0f}."
             )
         return Posterior(fit.modes, knowledge.whole and self.whole.learn(knowledge.whole, view.whole, seed))
 
     def prior_posterior(self, knowledge: Knowledge) -> Posterior | None:
-        return (
-            Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None) if self.prior.conjugate else None
-        )
+        return Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None) if self.prior.conjugate else None
 
     def _score_parts(self, inference: Inference, modes: Modes, scenes: Scene) -> np.ndarray:
         each = functools.partial(
@@ -174,14 +167,10 @@ class Constellation(Model):
 
         program(self.prior, knowledge.prior, examples and self._problem(knowledge, examples).scenes)
 
-    def draw(
-        self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int
-    ) -> dict[str, np.ndarray]:
+    def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, np.ndarray]:
         return summaries.draw_parameters(posterior.modes, count, seed)._asdict()
 
-    def _summary(
-        self, inference: Inference, knowledge: Knowledge, examples: Codes, budget: Budget
-    ) -> Summary:
+    def _summary(self, inference: Inference, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
         self._check_suits_prior(inference)
         problem = self._problem(knowledge, examples)
         fit = inference.infer(problem, self.prior, self.search, budget)
@@ -194,9 +183,7 @@ class Constellation(Model):
     def summarise(self, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
         inference = self.inference
         if inference.kind == "vbem" and not self.prior.conjugate:
-            note(
-                f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place."
-            )
+            note(f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place.")
             inference = Inference.model_validate({"kind": "svi"})
         return self._summary(inference, knowledge, examples, budget)
 

@@ -55,16 +55,12 @@ class Parameters(NamedTuple):
 
     def label_free(self) -> dict[str, Array]:
         """One draw's blocks, in a form that renumbering the components does not change."""
-        blocks = {
-            name: jnp.tensordot(self.mixing, block, 1) for name, block in list(self._asdict().items())[1:]
-        }
+        blocks = {name: jnp.tensordot(self.mixing, block, 1) for name, block in list(self._asdict().items())[1:]}
         for name in ("shape_precision", "appearance_precision"):
             blocks[name] = blocks[name][..., *np.tril_indices(blocks[name].shape[-1])]
         if len(self.mixing) > 1:
             blocks["sorted_mixing"] = jnp.sort(self.mixing)
-            blocks["shape_mean_spread"] = jnp.sqrt(
-                self.mixing @ (self.shape_mean - blocks["shape_mean"]) ** 2
-            )
+            blocks["shape_mean_spread"] = jnp.sqrt(self.mixing @ (self.shape_mean - blocks["shape_mean"]) ** 2)
         return {name: block for name, block in blocks.items() if block.size}
 
 
@@ -96,9 +92,7 @@ class Hyperparameters(NamedTuple):
 
     def predictive(self) -> Densities:
         """For a new picture (section 2.1.4)."""
-        return Densities(
-            jnp.log(self.mixing.predictive()), self.shape.predictive(), self.appearance.predictive()
-        )
+        return Densities(jnp.log(self.mixing.predictive()), self.shape.predictive(), self.appearance.predictive())
 
     def without_part(self, part: Any) -> "Hyperparameters":
         """The marginal over all parts but one, which may not be the leftmost."""
@@ -106,9 +100,7 @@ class Hyperparameters(NamedTuple):
         kept = (2 * others[1:, None] - 2 + jnp.arange(2)).ravel()
         mean, strength, freedom, rate = self.shape
         shape = NormalWishart(mean[:, kept], strength, freedom - 2, rate[:, kept][:, :, kept])
-        return Hyperparameters(
-            shape, jax.tree.map(lambda leaf: leaf[:, others], self.appearance), self.mixing
-        )
+        return Hyperparameters(shape, jax.tree.map(lambda leaf: leaf[:, others], self.appearance), self.mixing)
 
     def kl(self, other: "Hyperparameters") -> Array:
         blocks = self.shape.kl(other.shape).sum() + self.appearance.kl(other.appearance).sum()

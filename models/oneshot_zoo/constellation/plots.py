@@ -31,12 +31,12 @@ def _ellipses(axes: Axes, mean: np.ndarray, covariance: np.ndarray, style: str, 
         variances, directions = np.linalg.eigh(covariance[own, own])
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
         axes.add_patch(
-            Ellipse(mean[own], *(2 * np.sqrt(variances)), angle=angle, fill=False, color=f"C{part}", ls=style)
+            Ellipse(
+                tuple(mean[own]), *(2 * np.sqrt(variances)), angle=angle, fill=False, color=f"C{part}", ls=style
+            )
         )
         axes.plot(*mean[own], "+", color=f"C{part}")
-    axes.set(
-        xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim"
-    )
+    axes.set(xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim")
     axes.yaxis.set_inverted(True)
     axes.legend()
 
@@ -73,16 +73,12 @@ def prior_predictive(axes: Axes, model: Any, knowledge: Any, count: int = 12, se
     """Constellations drawn from the declared program, a line for each. Any prior will do."""
     from numpyro.infer import Predictive
 
-    shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))[
-        "shape"
-    ]
+    shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))["shape"]
     for shape in np.asarray(shapes):
         x, y = np.vstack([[0, 0], shape.reshape(-1, 2)]).T
         axes.plot(x, y, color="0.75", lw=0.8, zorder=0)
         axes.scatter(x, y, c=[f"C{part}" for part in range(len(x))], s=14)
-    axes.set(
-        xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim"
-    )
+    axes.set(xlabel="across, in radii of the leftmost part", ylabel="down", aspect="equal", adjustable="datalim")
     axes.yaxis.set_inverted(True)
 
 
@@ -96,14 +92,10 @@ def detected_regions(axes: Axes, scorer: Scorer, pictures: Sequence[Picture]) ->
     montage(axes, [picture.image() for picture in pictures], 2, circles=circles, coloured=False)
 
 
-def best_hypotheses(
-    axes: Axes, scorer: Scorer, posterior: Any, shots: int, pictures: Sequence[Picture]
-) -> None:
+def best_hypotheses(axes: Axes, scorer: Scorer, posterior: Any, shots: int, pictures: Sequence[Picture]) -> None:
     """Panels (e) and (f) of figures 4 to 7."""
     codes = scorer.codes(pictures)
-    captions = [
-        f"log Bayes factor {factor:.1f}" for factor in scorer.log_bayes_factors(posterior, shots, codes)
-    ]
+    captions = [f"log Bayes factor {factor:.1f}" for factor in scorer.log_bayes_factors(posterior, shots, codes)]
     circles: Any = scorer.model.locate(scorer.knowledge, posterior, codes)
     montage(axes, [picture.image() for picture in pictures], 4, captions, circles)
 
@@ -116,8 +108,7 @@ def nearest_patches(axes: Axes, scorer: Scorer, model: Hyperparameters, pictures
             scene, image = trees.take(scenes, number), picture.image()
             nearest = np.where(scene.present, ((scene.appearance - mean) ** 2).sum(1), np.inf).argmin()
             x, y, radius = (
-                np.append(scene.position[nearest], scene.radius[nearest])
-                * (image.width * image.height) ** 0.5
+                np.append(scene.position[nearest], scene.radius[nearest]) * (image.width * image.height) ** 0.5
             )
             patches.append(
                 image.crop((x - radius - 1, y - radius - 1, x + radius + 1, y + radius + 1)).resize((64, 64))

@@ -87,9 +87,7 @@ def checked(prior: ConstellationPrior, context: PriorContext, components: int, p
 
     concentration = np.ones(components) * given.mixing.concentration
     if not (concentration > 0).all():
-        raise OneshotError(
-            f"The prior '{prior.kind}' is not valid: the mixing concentration must be positive."
-        )
+        raise OneshotError(f"The prior '{prior.kind}' is not valid: the mixing concentration must be positive.")
     return Hyperparameters(
         block("shape", (components,)), block("appearance", (components, parts)), Dirichlet(concentration)
     )

@@ -30,18 +30,16 @@ def _random_shapes(scenes: Scene, parts: int, rng: np.random.Generator) -> Momen
     picture = rng.choice(usable, (_HYPOTHESES, 1))
     present = scenes.present[picture[:, 0]]
     regions = np.sort(np.argsort(-rng.random(present.shape) - present)[:, :parts])
-    shapes = relative_positions(
-        scenes.position[picture, regions], scenes.radius[picture, regions][:, 0]
-    ).astype(float)
+    shapes = relative_positions(scenes.position[picture, regions], scenes.radius[picture, regions][:, 0]).astype(
+        float
+    )
     centred = shapes - shapes.mean(0)
     return Moments(shapes.mean(0), centred.T @ centred / len(shapes) + 1e-6 * np.eye(shapes.shape[1]))
 
 
 def prior_context(known: Known, scenes_of: Any, parts: int, search: Search) -> PriorContext:
     rng = np.random.default_rng([known.seed, 6])
-    background = scenes_of(
-        trees.take(known.background, rng.permutation(trees.length(known.background))[:512])
-    )
+    background = scenes_of(trees.take(known.background, rng.permutation(trees.length(known.background))[:512]))
     dimensions = background.appearance.shape[-1]
 
     def category_models(categories: int, pictures: int) -> Hyperparameters:
@@ -49,17 +47,13 @@ def prior_context(known: Known, scenes_of: Any, parts: int, search: Search) -> P
 
         def fit(rows: np.ndarray) -> Hyperparameters:
             scenes = scenes_of(trees.take(known.signals, rows))
-            return method.infer(
-                Problem.of(start, scenes), None, search, Budget(known.seed, np.inf)
-            ).modes.each
+            return method.infer(Problem.of(start, scenes), None, search, Budget(known.seed, np.inf)).modes.each
 
         usable = (rows[known.signals.present[rows].sum(1) >= parts] for rows in known.rows)
         chosen = [rng.permutation(rows)[:pictures] for rows in usable if len(rows) > 1]
         chosen = [chosen[number] for number in rng.permutation(len(chosen))[:categories]]
         if len(chosen) < 2:
-            raise OneshotError(
-                f"A learned prior needs two known categories with {parts} regions in two pictures."
-            )
+            raise OneshotError(f"A learned prior needs two known categories with {parts} regions in two pictures.")
         return trees.concatenate(list(track(job_map(fit, chosen), "Fitting known categories", len(chosen))))
 
     appearance = Moments(np.zeros(dimensions), np.eye(dimensions))

@@ -13,7 +13,7 @@ from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import Statistics
 from oneshot_jax.inference.summary import Budget, Convergence
 from oneshot_jax.plugin import Plugin
-from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, listed, weigh
+from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, every_hypothesis, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Evidence, Hyperparameters, Modes, Parameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
 
@@ -38,6 +38,9 @@ class Problem(NamedTuple):
     def hypotheses(self, search: Search) -> Hypotheses | None:
         return jax.vmap(lambda scene: listed(scene, self.prior.parts, search))(self.scenes)
 
+    def every_hypothesis(self) -> Hypotheses:
+        return jax.vmap(lambda scene: every_hypothesis(scene, self.prior.parts))(self.scenes)
+
 
 class Expectations(NamedTuple):
     evidence: Evidence
@@ -61,9 +64,7 @@ def expectations(
         responsibility = weights * (1 / weights.sum())
         slots = jnp.arange(components)[:, None, None], jnp.arange(parts)[:, None], own.regions
         taken = (
-            jnp.zeros((components, parts, regions))
-            .at[slots]
-            .add(responsibility[:, None], mode="promise_in_bounds")
+            jnp.zeros((components, parts, regions)).at[slots].add(responsibility[:, None], mode="promise_in_bounds")
         )
         return Statistics.of(own.shape.mT, responsibility), taken, jnp.log(weights.sum()) + terms.max()
 

@@ -38,6 +38,11 @@ class Background(NamedTuple):
 
 
 @float64
+@kernel
+def _seeded(prior: Mixture, points: Array, weights: Array) -> Mixture:
+    return prior.update(Statistics.of(points, weights))
+
+
 def fit_background(regions: Regions, dimensions: int, components: int, seed: int) -> Background:
     rng, descriptors = np.random.default_rng(seed), regions.descriptor[regions.present]
     if dimensions > descriptors.shape[1] or len(descriptors) <= 2 * dimensions:
@@ -52,15 +57,11 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
     basis = directions[:, ::-1][:, :dimensions] / np.sqrt(variances)
     basis *= np.sign(basis[np.abs(basis).argmax(0), np.arange(dimensions)])  # LAPACK's signs are arbitrary.
     points = (descriptors - centre) @ basis
-    vague = NormalWishart.around(
-        np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0
-    )
+    vague = NormalWishart.around(np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0)
     prior = Mixture(Dirichlet(np.ones(components)), vague)
     nearest = (points[:components] @ points.T).argmax(0) == np.arange(components)[:, None]
-    start = kernel(lambda: prior.update(Statistics.of(points, nearest.astype(float))))()
-    return Background(
-        centre, basis, fit_mixture(prior, start, points, tolerance=1e-2, max_iterations=60).posterior
-    )
+    start = _seeded(prior, points, nearest.astype(float))
+    return Background(centre, basis, fit_mixture(prior, start, points, tolerance=1e-2, max_iterations=60).posterior)
 
 
 @float64
@@ -85,17 +86,11 @@ def as_scenes(background: Background, regions: Regions) -> Scene:
 
 def mirrored(regions: Regions) -> Regions:
     if regions.mirrored_descriptor is None:
-        raise OneshotError(
-            "model.mirrored needs features that describe mirror images: set features.mirrored."
-        )
+        raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
     x, y = np.moveaxis(regions.position, -1, 0)
     position = np.stack([regions.extent[:, :1] - x, y], -1)
-    return regions._replace(
-        position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole
-    )
+    return regions._replace(position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole)
 
 
 def in_precision(tree: Any, dtype: Any) -> Any:
-    return jax.tree.map(
-        lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree
-    )
+    return jax.tree.map(lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree)

@@ -39,9 +39,7 @@ def log_bayes_factors(
     def without(part: Int[Array, ""]) -> Array:
         return _each_mode(jax.vmap(lambda mode: mode.without_part(part))(modes), scenes, search)[0]
 
-    hidden = jax.nn.logsumexp(
-        jax.lax.map(without, jnp.arange(1, modes.parts)), 0, b=occlusion / (modes.parts - 1)
-    )
+    hidden = jax.nn.logsumexp(jax.lax.map(without, jnp.arange(1, modes.parts)), 0, b=occlusion / (modes.parts - 1))
     return jnp.logaddexp(visible + jnp.log1p(-occlusion), hidden)
 
 

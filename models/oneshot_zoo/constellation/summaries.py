@@ -63,8 +63,8 @@ def summarise(
 ) -> Summary:
     draws = fit.draws or trees.take(draw_parameters(fit.modes, DRAWS, seed), None)
     chains, length = draws.mixing.shape[:2]
-    flat = jax.tree.map(lambda leaf: leaf.reshape(chains * length, *leaf.shape[2:]), draws)
-    some = trees.take(flat, np.linspace(0, chains * length - 1, 4 * _BATCH, dtype=int))
+    flat = trees.merged_chains(draws)
+    some = trees.spaced(flat, 4 * _BATCH)
     log_likelihood, assignments = in_batches(functools.partial(_given, problem, search=search), some, _BATCH)
     log_weights = fit.log_weights
     if log_weights is None and fit.bound_curve is not None:

@@ -55,7 +55,7 @@ class Restarted(Inference):
         if self.start == "annealed":
             sweep = functools.partial(collapsed.sweep, problem, hypotheses, search)
             allocation, _ = jax.lax.scan(
-                lambda now, step: (sweep(now, *step), None), allocation, (_ANNEALING, keys[1:])
+                lambda now, step: (sweep(now, *step), None), allocation, (jnp.asarray(_ANNEALING), keys[1:])
             )
             return collapsed.conditional(problem, allocation)
         if self.start == "random":
@@ -75,8 +75,7 @@ class Restarted(Inference):
         mean = prior.update(Evidence(*(block.pooled() for block in jax.vmap(evidence)(keys[1:]))))
         shape, appearance = (
             block._replace(
-                rate=block.rate
-                * 2 ** jax.random.uniform(key, block.freedom.shape, minval=-2)[..., None, None]
+                rate=block.rate * 2 ** jax.random.uniform(key, block.freedom.shape, minval=-2)[..., None, None]
             )
             for block, key in zip(mean[:2], jax.random.split(keys[0]), strict=True)
         )
@@ -109,17 +108,15 @@ class Restarted(Inference):
         statuses = [vbem.Status(status).name.lower() for status in solutions.status]
         solutions = trees.take(solutions, solutions.status != vbem.Status.NOT_FINITE)
         if not len(solutions.bound):
-            raise OneshotError(
-                f"{self.title} broke down from every start. Is the prior's scale that of the data?"
-            )
+            raise OneshotError(f"{self.title} broke down from every start. Is the prior's scale that of the data?")
         best, kept = (
             trees.take(solutions, solutions.bound.argmax()),
-            trees.take(solutions, self.kept(solutions.bound)),
+            trees.take(solutions, self.kept(np.asarray(solutions.bound))),
         )
         return Fit(
             Modes.evenly(kept.posterior),
             log_evidence=float(best.bound),
-            bound_curve=best.bounds[: best.iterations],
+            bound_curve=np.asarray(best.bounds[: best.iterations]),
             assignments=kept.statistics.assignments.mean(0)[: problem.count],
             details={"bounds": solutions.bound.tolist(), "statuses": statuses},
         )
@@ -129,9 +126,7 @@ class Restarted(Inference):
 @sharded
 def _runs(problem: Problem, seeds: Array, *, method: Restarted, search: Search) -> vbem.Solution:
     hypotheses = problem.hypotheses(search)
-    return jax.lax.map(
-        lambda seed: method.run(problem, hypotheses, search, jax.random.wrap_key_data(seed)), seeds
-    )
+    return jax.lax.map(lambda seed: method.run(problem, hypotheses, search, jax.random.wrap_key_data(seed)), seeds)
 
 
 class Vbem(Restarted):

@@ -28,9 +28,7 @@ def _mean_of_some(features: Features, known: Dataset) -> np.ndarray:
 
 def _check_width(arrays: np.ndarray, state: np.ndarray) -> None:
     if arrays.shape[-1] != state.shape[-1]:
-        raise OneshotError(
-            f"The model was fitted on arrays of {state.shape[-1]} numbers, not {arrays.shape[-1]}."
-        )
+        raise OneshotError(f"The model was fitted on arrays of {state.shape[-1]} numbers, not {arrays.shape[-1]}.")
 
 
 class Vectors(Features):
@@ -81,9 +79,7 @@ class RegionArrays(Features):
         if array.ndim != 2 or array.shape[1] < 4 or (array[:, 2] <= 0).any():
             raise OneshotError(f"{picture.name}: each row must be x, y, a positive radius, and a descriptor.")
         if len(array) > self.regions:
-            raise OneshotError(
-                f"{picture.name}: has {len(array)} regions, and features.regions is {self.regions}."
-            )
+            raise OneshotError(f"{picture.name}: has {len(array)} regions, and features.regions is {self.regions}.")
         return np.pad(array, ((0, self.regions - len(array)), (0, 0)))
 
     def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Regions]:
@@ -91,8 +87,6 @@ class RegionArrays(Features):
             _check_width(arrays, state)
             present = arrays[..., 2] > 0
             rows = np.where(present[..., None], arrays - state, 0).astype(np.float32)
-            return Regions(
-                rows[..., :2], rows[..., 2], rows[..., 3:], present, np.ones((len(rows), 2), np.float32)
-            )
+            return Regions(rows[..., :2], rows[..., 2], rows[..., 3:], present, np.ones((len(rows), 2), np.float32))
 
         return extract

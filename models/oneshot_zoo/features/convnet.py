@@ -68,9 +68,7 @@ class Convnet(Features):
     networks: int = setting(3, "Networks trained apart, whose embeddings are joined.", ge=1)
     steps: int = setting(600, "Training steps of each, of 128 pictures.", ge=2)
     learning_rate: float = setting(3e-3, "AdamW's peak.", gt=0)
-    class_centres: bool = setting(
-        False, "Also learn a centre for each known class. Helps when there are hundreds."
-    )
+    class_centres: bool = setting(False, "Also learn a centre for each known class. Helps when there are hundreds.")
     warps: Warps = setting({}, "")
     symmetries_are_new_classes: bool = setting(False, "Train on turned and mirrored copies as other classes.")
     views: int = setting(8, "Views averaged for each picture: itself, then mild warps.", ge=1)
@@ -86,9 +84,7 @@ class Convnet(Features):
         from oneshot_zoo.features.convnet_training import train
 
         pixels = np.stack(read_all(self.prepare, known.pictures))
-        return as_named(
-            trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)])
-        )
+        return as_named(trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)]))
 
     def extractor(self, state: dict[str, np.ndarray]) -> Callable[[np.ndarray], Array]:
         network = jax.eval_shape(lambda: self.network(jax.random.key(0)))

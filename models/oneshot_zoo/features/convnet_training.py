@@ -35,13 +35,11 @@ class _Batch(NamedTuple):
     pixels: UInt8[np.ndarray, "batch side side channels"]
     symmetry: Int[np.ndarray, " batch"]
     target: Int[np.ndarray, " batch"]
-    seed: Int[np.ndarray, ""]
+    seed: np.int32
 
 
 def _optimiser(settings: Convnet) -> optax.GradientTransformation:
-    schedule = optax.warmup_cosine_decay_schedule(
-        0.0, settings.learning_rate, settings.steps // 20, settings.steps
-    )
+    schedule = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, settings.steps // 20, settings.steps)
     return optax.adamw(schedule, weight_decay=0.05)
 
 
@@ -71,9 +69,7 @@ def _gradient(trained: _Trained, batch: _Batch, *, settings: Convnet) -> _Traine
 
 
 @kernel
-def _step(
-    trained: _Trained, state: Any, gradients: list[_Trained], *, settings: Convnet
-) -> tuple[_Trained, Any]:
+def _step(trained: _Trained, state: Any, gradients: list[_Trained], *, settings: Convnet) -> tuple[_Trained, Any]:
     mean = jax.tree.map(lambda *shards: sum(shards) / len(shards), *gradients)
     updates, state = _optimiser(settings).update(mean, state, trained)
     return optax.apply_updates(trained, updates), state
@@ -87,9 +83,7 @@ def _moments(network: Network, batch: _Batch, *, settings: Convnet) -> Moments:
 @kernel
 def _start(seed: int, *, settings: Convnet, classes: int) -> tuple[_Trained, Any]:
     network_key, centre_key = jax.random.split(jax.random.key(seed))
-    trained = _Trained(
-        settings.network(network_key), 0.03 * jax.random.normal(centre_key, (classes, EMBEDDING))
-    )
+    trained = _Trained(settings.network(network_key), 0.03 * jax.random.normal(centre_key, (classes, EMBEDDING)))
     return trained, _optimiser(settings).init(trained)
 
 
@@ -110,10 +104,8 @@ def train(settings: Convnet, pixels: np.ndarray, known: Dataset, seed: int) -> t
     def shard(trained: _Trained, step: int, number: int) -> _Trained:
         return jax.block_until_ready(_gradient(trained, batch(step, number), settings=settings))
 
-    progress = (0, *_start(seed, settings=settings, classes=symmetries * len(rows) * settings.class_centres))
-    checkpoint = Checkpoint(
-        trees.digest(settings.fingerprint(), str(seed), pixels, known.class_numbers, groups)
-    )
+    progress: Any = (0, *_start(seed, settings=settings, classes=symmetries * len(rows) * settings.class_centres))
+    checkpoint = Checkpoint(trees.digest(settings.fingerprint(), str(seed), pixels, known.class_numbers, groups))
     if saved := checkpoint.resume(dict[str, np.ndarray]):
         progress = from_named(progress, saved)
     first, trained, state = progress

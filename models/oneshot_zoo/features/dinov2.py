@@ -27,9 +27,7 @@ def _embed(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 
 
 
 @kernel
-def _attended(
-    network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, count: int
-) -> Regions:
+def _attended(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, count: int) -> Regions:
     tokens, attention = network(pixels)
     side = pixels.shape[1] // network.patch
     chosen = jax.lax.top_k(attention[:, 1:], min(count, side * side))[1]

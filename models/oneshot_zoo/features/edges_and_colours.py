@@ -31,9 +31,7 @@ class State(NamedTuple):
 
 @kernel
 def _log_histograms(colours: UInt8[Array, "pictures side side 3"]) -> Float[Array, "pictures bins"]:
-    red, green, blue = (
-        colours[..., channel].reshape(len(colours), -1).astype(jnp.float32) for channel in range(3)
-    )
+    red, green, blue = (colours[..., channel].reshape(len(colours), -1).astype(jnp.float32) for channel in range(3))
     total = red + green + blue
     # Near grey, where most pixels are, the bins are finest. The 60 quietens the hue of dark pixels.
     hues = (12 * (red - green) / (total + 60), 6 * (red + green - 2 * blue) / (total + 60))
@@ -44,9 +42,7 @@ def _log_histograms(colours: UInt8[Array, "pictures side side 3"]) -> Float[Arra
     index = jnp.ravel_multi_index(
         [(p * n).astype(jnp.int32) for p, n in zip(places, _BINS, strict=True)], _BINS, mode="clip"
     )
-    counts = jax.vmap(lambda one: jnp.zeros(np.prod(_BINS), jnp.float32).at[one].add(1))(index).reshape(
-        -1, *_BINS
-    )
+    counts = jax.vmap(lambda one: jnp.zeros(np.prod(_BINS), jnp.float32).at[one].add(1))(index).reshape(-1, *_BINS)
     for axis, size in enumerate(_BINS, 1):
         blur = np.exp(-2.0 * np.subtract.outer(np.arange(size), np.arange(size)) ** 2).astype(np.float32)
         counts = jnp.moveaxis(jnp.tensordot(counts, blur / blur.sum(0).max(), (axis, 0)), -1, axis)

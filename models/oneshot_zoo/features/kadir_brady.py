@@ -66,9 +66,7 @@ def flatten(grey: UInt8[np.ndarray, "height width"], layout: Layout) -> UInt8[np
 def _running_sums(runs: UInt8[Array, "2 run"]) -> UInt32[Array, "4 table"]:
     """For each word of bins, the sums before every pixel, ordered by row parity, column parity and place."""
     bins = runs.reshape(2, -1, 2).astype(jnp.uint32)
-    words = jnp.where(
-        bins >> 2 == jnp.arange(4, dtype=jnp.uint32)[:, None, None, None], 1 << 8 * (bins & 3), 0
-    )
+    words = jnp.where(bins >> 2 == jnp.arange(4, dtype=jnp.uint32)[:, None, None, None], 1 << 8 * (bins & 3), 0)
     even, odd = words[..., 0].astype(jnp.uint32), words[..., 1].astype(jnp.uint32)
     through_odd = lax.associative_scan(jnp.add, even + odd, axis=2)
     return jnp.stack([through_odd - even - odd, through_odd - odd], 2).reshape(4, -1)
@@ -92,9 +90,7 @@ def _disc(
             total -= lax.dynamic_slice_in_dim(sums, left, layout.centres, 1)
         return total
 
-    return lax.fori_loop(
-        0, 2 * radius // _ROWS_AT_ONCE + 1, add_rows, jnp.zeros((4, layout.centres), jnp.uint32)
-    )
+    return lax.fori_loop(0, 2 * radius // _ROWS_AT_ONCE + 1, add_rows, jnp.zeros((4, layout.centres), jnp.uint32))
 
 
 def _bins(pairs: UInt32[Array, "8 centres"]) -> list[Array]:
@@ -121,7 +117,7 @@ def entropies_and_changes(
         return (disc, pairs, count), (entropy, moved / (count * inner_count).astype(jnp.float32))
 
     nothing = jnp.zeros((8, layout.centres), jnp.uint32)
-    start = nothing[:4], nothing, jnp.ones(layout.centres, jnp.int32)
+    start: tuple[Array, ...] = nothing[:4], nothing, jnp.ones(layout.centres, jnp.int32)
     return lax.scan(grow, start, jnp.arange(layout.reach + 1, dtype=jnp.int32))[1]
 
 
@@ -134,9 +130,7 @@ def detect(
     for s in range(layout.smallest, layout.largest + 1):
         weight = sum(r * r / (2 * r - 1) * change[r] for r in (s - 1, s, s + 1)) / 3
         # The margin keeps rounding from making peaks out of level stretches.
-        peak = jnp.where(
-            entropy[s] > jnp.maximum(entropy[s - 1], entropy[s + 1]) + 1e-5, entropy[s] * weight, 0
-        )
+        peak = jnp.where(entropy[s] > jnp.maximum(entropy[s - 1], entropy[s + 1]) + 1e-5, entropy[s] * weight, 0)
         saliency, radius = jnp.maximum(saliency, peak), jnp.where(peak > saliency, s, radius)
     row, column = (
         2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0]))

@@ -33,9 +33,7 @@ class Prepared(NamedTuple):
     whole: np.ndarray
 
 
-def _crops(
-    picture: Prepared, centres: Array, half_sides: Array, side: int
-) -> Float[Array, "regions side side"]:
+def _crops(picture: Prepared, centres: Array, half_sides: Array, side: int) -> Float[Array, "regions side side"]:
     """Antialiased square crops, upright. Beyond the picture its edge continues."""
 
     def weights(axis: int) -> Float[Array, "regions side pixels"]:
@@ -78,9 +76,7 @@ def _whole(grey: UInt8[Array, "side side"]) -> Float[Array, " whole"]:
 @kernel
 def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
-        centres, radii, found = kadir_brady.detect(
-            picture.runs, picture.size, settings.layout, settings.regions
-        )
+        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, settings.layout, settings.regions)
         side, describe = (11, _standardised) if settings.descriptor == "pixels" else (18, _gradients)
         crops = _crops(picture, centres, settings.context * radii, side)
         unit = jnp.sqrt(picture.size.prod())
@@ -113,9 +109,7 @@ class SalientRegions(Features):
     area: int = setting(192 * 128, "Pixels to which each picture is resized.", ge=32 * 32, le=512 * 512)
     smallest: int = setting(10, "Least radius, in pixels.", ge=2)
     largest: int = setting(24, "Greatest radius.", ge=2, le=kadir_brady.LARGEST_RADIUS)
-    descriptor: Literal["gradients", "pixels"] = setting(
-        "gradients", "Histograms, or the paper's 11 x 11 patches."
-    )
+    descriptor: Literal["gradients", "pixels"] = setting("gradients", "Histograms, or the paper's 11 x 11 patches.")
     context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
     mirrored: bool = setting(False, "Describe the mirror image too.")
 

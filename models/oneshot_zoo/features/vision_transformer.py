@@ -86,9 +86,7 @@ class VisionTransformer(eqx.Module):
 
         self.patch, width = config["patch_size"], config["hidden_size"]
         projection = affine("embeddings.patch_embeddings.projection")
-        self.patch_embedding = Affine(
-            projection.weight.transpose(0, 2, 3, 1).reshape(width, -1), projection.bias
-        )
+        self.patch_embedding = Affine(projection.weight.transpose(0, 2, 3, 1).reshape(width, -1), projection.bias)
         positions = weights["embeddings.position_embeddings"][0]
         trained_side = round((len(positions) - 1) ** 0.5)
         resample = _bicubic(size // self.patch, trained_side)

@@ -60,8 +60,8 @@ class GroupedGaussian(Model):
         return group, trees.take(knowledge.each, group), examples.whitened[:, group]
 
     def learn(self, knowledge: Knowledge, examples: Codes, seed: int) -> Posterior:
-        group, *own = self._in_own_group(knowledge, examples)
-        return Posterior(group, self.each.learn(own[0], own[1], seed))
+        group, own, codes = self._in_own_group(knowledge, examples)
+        return Posterior(group, self.each.learn(own, codes, seed))
 
     def regime(self, posterior: Posterior) -> int:
         return int(posterior.group)

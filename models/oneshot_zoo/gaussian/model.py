@@ -25,9 +25,7 @@ class Knowledge(NamedTuple):
 
 
 @kernel
-def _whitened(
-    whitening: Whitening, vectors: Float[Array, "pictures features"]
-) -> Float[Array, "pictures axes"]:
+def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) -> Float[Array, "pictures axes"]:
     whitened = (vectors - whitening.centre) @ whitening.basis
     if whitened.shape[1] < 8:
         return whitened  # With so few axes, length is much of what tells classes apart.
@@ -63,16 +61,12 @@ class Gaussian(Model):
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = NormalWishart
 
-    shrinkage: float | None = setting(
-        None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0
-    )
+    shrinkage: float | None = setting(None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0)
     emphasis: float | None = setting(
         None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1
     )
     freedom: float = setting(100.0, "Examples that the prior on a class's variances is worth.", gt=2)
-    dimensions: int = setting(
-        1024, "Longer vectors are first reduced to this many principal components.", ge=1
-    )
+    dimensions: int = setting(1024, "Longer vectors are first reduced to this many principal components.", ge=1)
 
     def fit(self, known: Known) -> Knowledge:
         whitening = fit_whitening(known, self.shrinkage, self.emphasis, self.dimensions)
@@ -87,9 +81,7 @@ class Gaussian(Model):
         within = np.mean((codes - means[classes]) ** 2) * len(codes) / max(len(codes) - len(counts), 1)
         within = np.clip(within, 0.02 * total, 0.98 * total)
         axes = np.zeros((codes.shape[1], 1))
-        return Knowledge(
-            whitening, NormalWishart.around(axes, within, within / (total - within), self.freedom)
-        )
+        return Knowledge(whitening, NormalWishart.around(axes, within, within / (total - within), self.freedom))
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
         return _encode(knowledge.whitening, signals)

@@ -47,9 +47,7 @@ class _Moments:
         return rotated * scales + ((rotated * scales) @ directions.T * gains) @ directions
 
 
-def fit_whitening(
-    known: Known, shrinkage: float | None, emphasis: float | None, dimensions: int
-) -> Whitening:
+def fit_whitening(known: Known, shrinkage: float | None, emphasis: float | None, dimensions: int) -> Whitening:
     """Settings that are `None` are chosen by cross-validation over the known classes."""
     rows = validation.spread_sample(known, _MOST_PICTURES)
     vectors, classes = as_vectors(trees.take(known.signals, rows)), known.classes[rows]
@@ -57,9 +55,7 @@ def fit_whitening(
     vectors, reduction = vectors - offset, None
     if vectors.shape[1] > dimensions:
         sample = vectors[:: len(vectors) // 2000 + 1]
-        reduction = np.linalg.qr(sample.T @ np.linalg.eigh(sample @ sample.T)[1][:, : -dimensions - 1 : -1])[
-            0
-        ]
+        reduction = np.linalg.qr(sample.T @ np.linalg.eigh(sample @ sample.T)[1][:, : -dimensions - 1 : -1])[0]
         vectors = vectors @ reduction
     options = list(
         itertools.product(

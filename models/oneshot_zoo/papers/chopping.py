@@ -23,8 +23,8 @@ _PUBLISHED = {
 class ChoppingPaper(Paper):
     title = "Pattern Recognition from One Example by Chopping (Fleuret and Blanchard, 2005), reproduced"
 
-    def experiments(self, quick: bool) -> dict[str, Experiment]:
-        repeats, most = (1, 256) if quick else (10, 1024)
+    def experiments(self, quick: bool, repeats: int | None) -> dict[str, Experiment]:
+        repeats, most = repeats or (1 if quick else 10), 256 if quick else 1024
         splits, found = [2**n for n in range(most.bit_length())], {}
         for name, config in _SETS.items():
             common: dict[str, Any] = {"protocol.repeats": repeats, "calibration.shots": [1]}
@@ -39,9 +39,7 @@ class ChoppingPaper(Paper):
                 "protocol.shots": 32,
                 "sweep.protocol.shots": [1, 2, 4, 8, 16, 32],
             }
-            direct = common | {
-                "model": {"kind": "direct-similarity", "pairs": 5000 if name == "symbols" else 2000}
-            }
+            direct = common | {"model": {"kind": "direct-similarity", "pairs": 5000 if name == "symbols" else 2000}}
             found[f"{name}, chopping"] = Experiment(config, curve, 25 + repeats * (8 + most * 0.03))
             found[f"{name}, smart chopping"] = Experiment(
                 config, curve | {"model.smart": 10}, 10 + repeats * (8 + most * 0.07)
@@ -58,9 +56,7 @@ class ChoppingPaper(Paper):
             )
             for method, figure in published.items():
                 ours = results[f"{name}, {method}"].rows[0]
-                settings = "".join(
-                    f", {value} {key.rpartition('.')[2]}" for key, value in ours.settings.items()
-                )
+                settings = "".join(f", {value} {key.rpartition('.')[2]}" for key, value in ours.settings.items())
                 found.figures.append(
                     {
                         "data": name,
@@ -81,13 +77,14 @@ class ChoppingPaper(Paper):
             errors = np.array([row.error for row in plain])
             early, smart_early = (np.mean([row.error for row in rows[:5]]) for rows in (plain, smart))
             matched = next((row for row in classical if row.error <= plain[-1].error), None)
-            needed = matched and matched.settings["protocol.shots"]
+            needed = matched.settings["protocol.shots"] if matched else None
             found.claims.extend(
                 [
                     Claim(
                         f"{name}: error falls with splits (no doubling adds over a point)",
                         bool(errors[-1] < errors[0] and np.diff(errors).max() <= 0.01),
-                        f"{errors[0]:.1%} to {errors[-1]:.1%}; the worst doubling changes it by {np.diff(errors).max():+.1%}",
+                        f"{errors[0]:.1%} to {errors[-1]:.1%}; the worst doubling changes it by "
+                        f"{np.diff(errors).max():+.1%}",
                     ),
                     Claim(
                         f"{name}: smart splits lead early (1 to 16 splits)",
@@ -102,7 +99,8 @@ class ChoppingPaper(Paper):
                     Claim(
                         f"{name}: one example with chopping is worth about 32 (classical needs 16 or more)",
                         needed is None or needed >= 16,
-                        f"classical learning needs {needed or 'over 32'}; at 32 it gives {versus(classical[-1], plain[-1])}",
+                        f"classical learning needs {needed or 'over 32'}; at 32 it gives "
+                        f"{versus(classical[-1], plain[-1])}",
                     ),
                 ]
             )

@@ -15,10 +15,13 @@ _SIZE, _HOG, _WRONG = "picture size alone", "HOG nearest neighbour", "taught the
 
 
 class ConstellationPaper(Paper):
-    title = "A Bayesian Approach to Unsupervised One-Shot Learning of Object Categories (Fei-Fei and others, 2003), reproduced"
+    title = (
+        "A Bayesian Approach to Unsupervised One-Shot Learning of Object Categories (Fei-Fei and "
+        "others, 2003), reproduced"
+    )
 
-    def experiments(self, quick: bool) -> dict[str, Experiment]:
-        repeats = 3 if quick else 10
+    def experiments(self, quick: bool, repeats: int | None) -> dict[str, Experiment]:
+        repeats = repeats or (3 if quick else 10)
         common = {"protocol.repeats": repeats, "protocol.shots": 5}
         likelihood = common | {
             "inference": {"kind": "maximum-likelihood"},
@@ -42,8 +45,7 @@ class ConstellationPaper(Paper):
                 )
                 published = "8 to 22%" if shots == 5 else "18%" if category.endswith("Faces") else ""
                 beside = {
-                    name: f"{rows[0].error:.1%}"
-                    for name, rows in zip((_SIZE, _HOG, _WRONG), controls, strict=True)
+                    name: f"{rows[0].error:.1%}" for name, rows in zip((_SIZE, _HOG, _WRONG), controls, strict=True)
                 }
                 found.figures.append(
                     {
@@ -74,9 +76,9 @@ class ConstellationPaper(Paper):
                 Section(category, plots={**figures, **for_evaluation(from_one), **for_evaluation(exhibit)})
             )
         for shots in (2, 3, 5):
-            ours, theirs = (result.find(shots=shots)[0] for result in (bayesian, likelihood))
+            own, theirs = (result.find(shots=shots)[0] for result in (bayesian, likelihood))
             text = f"the Bayesian model beats maximum likelihood with {shots} examples"
-            found.claims.append(Claim(text, ours.error < theirs.error, versus(ours, theirs)))
+            found.claims.append(Claim(text, own.error < theirs.error, versus(own, theirs)))
         prior = bayesian.find(shots=0)[0]
         found.claims.append(
             Claim(

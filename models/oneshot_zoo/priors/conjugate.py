@@ -18,9 +18,7 @@ class BackgroundCentred(ConstellationPrior):
     mean_strength: float = setting(0.5, "Pictures that the prior means are worth.", gt=0)
     extra_freedom: float = setting(50.0, "Degrees of freedom beyond the dimension.", gt=-1)
     appearance_spread: float = setting(0.8, "A part's covariance, as a share of the background's.", gt=0)
-    shape_spread: float = setting(
-        0.3, "The shape's covariance, as a share of that of random hypotheses.", gt=0
-    )
+    shape_spread: float = setting(0.3, "The shape's covariance, as a share of that of random hypotheses.", gt=0)
 
     def hyperparameters(self, context: PriorContext) -> Hyperparameters:
         return Hyperparameters(
@@ -39,9 +37,7 @@ class Vague(ConstellationPrior):
 class Block(Settings):
     """One Normal-Wishart. What is left out is the background's."""
 
-    mean: float | tuple[float, ...] | None = setting(
-        None, "m: one number for all dimensions, or one for each."
-    )
+    mean: float | tuple[float, ...] | None = setting(None, "m: one number for all dimensions, or one for each.")
     mean_strength: float = setting(1.0, "beta.", gt=0)
     freedom: float | None = setting(None, "a. The dimension plus 2, if unset.")
     covariance: float | tuple[float, ...] | tuple[tuple[float, ...], ...] | None = setting(
@@ -54,14 +50,10 @@ class Block(Settings):
         try:
             mean = np.broadcast_to(background.mean if self.mean is None else self.mean, size)
             covariance = (
-                np.reshape(covariance, (size, size))
-                if np.ndim(covariance) == 2
-                else np.eye(size) * covariance
+                np.reshape(covariance, (size, size)) if np.ndim(covariance) == 2 else np.eye(size) * covariance
             )
         except ValueError as error:
-            raise OneshotError(
-                f"prior.{name}: the mean and covariance must have {size} dimensions."
-            ) from error
+            raise OneshotError(f"prior.{name}: the mean and covariance must have {size} dimensions.") from error
         return NormalWishart.around(
             mean, covariance, self.mean_strength, size + 2 if self.freedom is None else self.freedom
         )

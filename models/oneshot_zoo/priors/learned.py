@@ -26,9 +26,7 @@ class LeaveOneOut(ConstellationPrior):
 
     pictures: int = setting(64, "Pictures of each known category to fit on.", ge=2)
     categories: int = setting(50, "Known categories to fit, at most.", ge=2)
-    extra_freedom: float = setting(
-        20.0, "Degrees of freedom beyond the dimension. The paper gives none.", gt=-1
-    )
+    extra_freedom: float = setting(20.0, "Degrees of freedom beyond the dimension. The paper gives none.", gt=-1)
     mean_strength: float | None = setting(None, "If unset, matched to the spread of the models' means.", gt=0)
     spread: float = setting(1.0, "Multiplies the models' average covariance.", gt=0)
 

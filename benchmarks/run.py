@@ -1,0 +1,41 @@
+"""Runs benchmarks, each in a fresh process: python benchmarks/run.py [--data DIR] [NAME ...]"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+# Each one's module, function, and whether it is held to one core.
+BENCHMARKS = {
+    "limits": ("peers", "limits", True),
+    "cmim": ("peers", "cmim", True),
+    "detector": ("peers", "detector", True),
+    "mixture": ("peers", "mixture", True),
+    "dinov2": ("peers", "dinov2", False),
+    "constellation": ("constellation_sizes", "sizes", True),
+    "samplers": ("inference", "samplers", False),
+    "optima": ("inference", "optima", False),
+    "sbc": ("inference", "simulation_based_calibration", False),
+    "interfaces": ("interfaces", "every_feature", False),
+    "fits": ("interfaces", "real_fits", False),
+    "many-classes": ("interfaces", "many_classes", False),
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+parser.add_argument("--data", type=Path, default=Path("data"), help="a folder of the real sets' zips")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"no benchmark is named {unknown.pop()}")
+
+failed = False
+for name in arguments.names or BENCHMARKS:
+    module, function, one_core = BENCHMARKS[name]
+    print(f"\n== {name} ({'one core' if one_core else 'all cores'})", flush=True)
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); " * one_core
+    environment = os.environ | {"BENCHMARK_DATA": str(arguments.data.resolve())}
+    program = f"{pin}import {module}; {module}.{function}()"
+    failed |= subprocess.run([sys.executable, "-c", program], cwd=HERE, env=environment).returncode != 0
+sys.exit(failed)
