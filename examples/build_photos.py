@@ -20,7 +20,7 @@ config = oneshot.load_config(
         "calibration.queries": 800,
     },
 )
-caltech = open_data(config, caltech_path).without(["Faces", "Motorbikes", "airplanes", "Leopards"])
+caltech = open_data(config, caltech_path).without(["Faces", "Faces_easy", "Motorbikes", "airplanes", "Leopards"])
 coil = open_data(config, coil_path).only(f"obj{number}" for number in range(1, 61))
 known = {
     f"{name}/{label}": data.at(rows)

@@ -27,7 +27,7 @@ class DataSettings(Settings):
     per_class: int | None = setting(None, "Use at most this many pictures of each class.", ge=1)
     background: str = setting("BACKGROUND_Google", "The folder, if there is one, that holds no class.")
     classes: tuple[str, ...] = setting((), "If any of these classes is there, use only them.")
-    exclude: tuple[str, ...] = setting(("Faces_easy",), "Classes to leave out. * matches anything.")
+    exclude: tuple[str, ...] = setting((), "Classes to leave out. * matches anything.")
 
     @field_validator("source")
     @classmethod
@@ -83,6 +83,13 @@ class Config(Settings):
     @classmethod
     def _suits_features(cls, protocol: Protocol, info: ValidationInfo) -> Protocol:
         return protocol.for_arrays() if getattr(info.data.get("features"), "array_rank", None) else protocol
+
+    def value(self, key: str) -> Any:
+        """A setting by dotted key, or `None` if this config's plugins have no such setting."""
+        found: Any = self.table() | self.model.table() if key.startswith(_MODEL_TABLES) else self.table()
+        for name in key.split("."):
+            found = found.get(name) if isinstance(found, dict) else None
+        return found
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with settings changed by dotted key, as `--set` does."""

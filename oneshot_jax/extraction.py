@@ -91,8 +91,9 @@ def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
     paths = [folder / digest.hex() for digest in read_all(lambda picture: picture.digest, pictures)]
     rows = {path: cache.read_tree(path, features.signal_type) for path in set(paths)}
     missing = {path: picture for path, picture in zip(paths, pictures, strict=True) if rows[path] is None}
-    if len(missing) > features.batch:
-        check_readable(features, list(missing.values()))
+    unread = [picture for path, picture in zip(paths, pictures, strict=True) if path in missing]
+    if len(unread) > 1:
+        check_readable(features, unread)
     waiting = iter(missing)
     for signals in _batches(features, state, list(missing.values())) if missing else ():
         for row in range(trees.length(signals)):

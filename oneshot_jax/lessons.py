@@ -48,7 +48,7 @@ class KnownPictures(NamedTuple):
 
 
 def as_rows(digests: Sequence[bytes]) -> UInt8[np.ndarray, "pictures 16"]:
-    return np.frombuffer(b"".join(digests), np.uint8).reshape(len(digests), -1)
+    return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16)
 
 
 def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:

@@ -1,6 +1,7 @@
 """A saved model's container: safetensors arrays, with a JSON header as metadata. No JAX is needed here."""
 
 import json
+import os
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -28,14 +29,23 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: dict[str, np.ndarra
     write_atomically(path, safetensors.numpy.save(arrays, {_KEY: json.dumps(metadata)}))
 
 
-def is_model(name: PathLike) -> bool:
-    """Whether a name that may be a config's is a saved model's."""
+def _start(name: PathLike) -> bytes:
     try:
         with open(name, "rb") as file:
-            start = file.read(9)
+            return file.read(64)
     except OSError:
-        return str(name) in shipped.fitted_models() or str(name).endswith(".safetensors")
-    return str(name).endswith(".safetensors") or start[7:] == b"\0{"
+        return b""
+
+
+def is_ours(path: PathLike) -> bool:
+    """Whether a file begins as a saved model does, whatever is wrong with the rest."""
+    return _start(path)[8:].startswith(b'{"__metadata__":{"%s"' % _KEY.encode())
+
+
+def is_model(name: PathLike) -> bool:
+    """Whether a name that may be a config's is meant as a saved model's."""
+    shipped_name = str(name) in shipped.fitted_models() and not os.path.isfile(name)
+    return shipped_name or str(name).endswith(".safetensors") or is_ours(name)
 
 
 def read(name: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -55,9 +65,7 @@ def read(name: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if header.pop("checksum") != _checksum(header, arrays):
             raise OneshotError(f"{name}: the saved model is damaged (its checksum is wrong).")
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-        with path.open("rb") as raw:
-            began_well = raw.read(9)[7:] == b"\0{"
-        fault = "the saved model is cut short or damaged" if began_well else "not a saved oneshot model"
+        fault = "the saved model is cut short or damaged" if is_ours(path) else "not a saved oneshot model"
         raise OneshotError(f"{name}: {fault} ({error}).") from error
     except OSError as error:
         raise OneshotError(f"{name}: cannot be read ({error}).") from error

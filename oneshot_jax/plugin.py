@@ -67,9 +67,10 @@ class Settings(BaseModel):
         return {name: _plain(value) for name, value in self}
 
     def fingerprint(self) -> str:
-        """The settings, and the code of any local class among them: what cached results depend on."""
+        """The settings, and the code of any plugin from outside: what cached results depend on."""
         nested = [value.fingerprint() for _, value in self if isinstance(value, Settings)]
-        module = inspect.getmodule(type(self)) if ":" in getattr(self, "kind", "") else None
+        outside = isinstance(self, Plugin) and not registry.is_built_in(self.group, self.kind)
+        module = inspect.getmodule(type(self)) if outside else None
         code = Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else b""
         return repr([self.table(), code, *filter(None, nested)])
 

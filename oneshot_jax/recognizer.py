@@ -94,7 +94,7 @@ class Recognizer:
         """Add classes from a dict of labels to pictures, or from paths.
 
         Below a path, each folder is a class, and each loose picture is a class named by its stem.
-        Given several folders, the pictures directly in each are one class, named after it.
+        Given several folders or zips, each one's name is its pictures' label, or the start of it.
         """
         if isinstance(examples, Mapping):
             given = {label: self._pictures(pictures) for label, pictures in examples.items()}

@@ -34,6 +34,10 @@ def targets(group: str, name: str) -> list[str]:
     return sorted({entry.value for entry in _installed()[group].get(name, [])})
 
 
+def is_built_in(group: str, name: str) -> bool:
+    return any(entry.dist and entry.dist.name == __package__ for entry in _installed()[group].get(name, []))
+
+
 def check_unique(group: str, name: str) -> None:
     if len(found := targets(group, name)) > 1:
         raise OneshotError(

@@ -37,9 +37,6 @@ class Regions(NamedTuple):
     mirrored_whole: Float[np.ndarray, "pictures whole"] | None = None
 
 
-Signals = np.ndarray | Bits | Regions
-
-
 def as_vectors(signals: Any) -> Float[np.ndarray, "pictures features"]:
     if isinstance(signals, Bits):
         return signals.unpack().astype(np.float32)

@@ -22,8 +22,11 @@ def open_data(config: Config, data: Any, background: Any = None) -> Dataset:
     dataset = open_dataset(data, config.data, rank)
     if background is not None:
         dataset = replace(dataset, background=as_pictures(background, rank))
-    pictures = dataset.pictures
-    copies = conflicts(read_all(lambda picture: picture.digest, pictures), dataset.labels)
+    pictures, count = [*dataset.pictures, *dataset.background], len(dataset.pictures)
+    # Known pictures may also be given as background on purpose, as they are when there is none.
+    checked = pictures if background is None else pictures[:count]
+    labels = [*dataset.labels, *[""] * len(dataset.background)][: len(checked)]
+    copies = conflicts(read_all(lambda picture: picture.digest, checked), labels)
     doubtful = {row for rows in copies for row in rows}
     try:
         check_readable(config.features, [pictures[row] for row in doubtful])
@@ -32,19 +35,21 @@ def open_data(config: Config, data: Any, background: Any = None) -> Dataset:
     # One of the labels is wrong, and the picture could leak from known to test classes.
     for rows in copies:
         note(f"Left out one picture with two labels: {' and '.join(pictures[row].name for row in rows)}.")
-    return dataset.select(row for row in range(len(pictures)) if row not in doubtful)
+    kept = [row for row in range(len(pictures)) if row not in doubtful]
+    dataset = replace(dataset, background=[pictures[row] for row in kept if row >= count])
+    return dataset.select(row for row in kept if row < count)
 
 
 def _check_extensible(earlier: Recognizer, config: Config, known: KnownPictures) -> None:
     for part in ("seed", "features", "calibration"):
         if getattr(earlier.config, part) != getattr(config, part):
             raise OneshotError(f"To extend a model, the config's {part} must be as it was in the first fit.")
-    if not np.array_equal(earlier.known.digests, known.digests):
-        raise OneshotError("To extend a model, give the same known pictures as in the first fit.")
+    if not np.array_equal(earlier.known.digests, known.digests) or earlier.known.names != known.names:
+        raise OneshotError("To extend a model, give the same known pictures and labels as in the first fit.")
     if not config.model.extends(earlier.config.model):
         raise OneshotError(
-            "The config's model does not extend the saved one: it must ask for more (such as a larger "
-            f"model.splits) and be otherwise the same. The saved one has {earlier.config.model.table()}."
+            "The config's model does not extend the saved one: it must ask for a larger total and be "
+            f"otherwise the same. The saved one has {earlier.config.model.table()}."
         )
 
 

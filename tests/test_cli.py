@@ -193,3 +193,20 @@ def test_an_output_never_replaces_a_file_of_another_kind(cli, workspace, argumen
     status, _, err = cli(*arguments, "my.toml", "--data", "known")
     assert (status, "will not be replaced" in err) == (2, True)
     assert (workspace / "my.toml").read_text() == CHOPPING_TOML
+
+
+def test_a_glob_of_alphabets_keeps_classes_apart_and_passes_over_litter(cli, workspace, fitted, symbols):
+    fitted.save("m.safetensors")
+    for alphabet, label in zip(("Greek", "Latin"), symbols.classes[20:22], strict=True):
+        shutil.copytree(f"new/{label}", f"{alphabet}/character01")
+    _, _, err = cli("learn", "m.safetensors", "Greek", "Latin", "my.toml", "-o", "m.safetensors")
+    assert "Passed over 1 file(s)" in err
+    assert "Greek/character01 (3), Latin/character01 (3)" in err
+
+
+def test_other_weights_are_never_replaced(cli, workspace):
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    save_file({"a": np.ones(2)}, "model.safetensors")
+    assert "will not be replaced" in cli("fit", "my.toml", "--data", "known", "-o", "model.safetensors")[2]

@@ -24,6 +24,9 @@ def root(
     slurm: Annotated[bool, Option("--slurm", help="Take those three from SLURM.")] = False,
 ) -> None:
     """Bayesian models that learn to recognise a thing from one picture."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None  # The product's own limit applies, and says how to raise it.
     machines.join(coordinator, processes, process_id, slurm)
 
 

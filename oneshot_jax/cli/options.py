@@ -13,9 +13,9 @@ from oneshot_jax.files import check_writable
 def _model_path(path: Path) -> Path:
     check_writable(path)
     if path.is_file() and path.stat().st_size:
-        from oneshot_jax.model_file import is_model
+        from oneshot_jax.model_file import is_ours
 
-        if not is_model(path):
+        if not is_ours(path):
             raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
     return path
 

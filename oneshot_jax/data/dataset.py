@@ -10,7 +10,7 @@ import numpy as np
 
 from oneshot_jax.data.folders import File
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.errors import OneshotError, note, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,16 @@ class Dataset:
             for label in self.classes
             if any(f"/{label}".endswith(f"/{p}") or fnmatchcase(f"/{label}", f"*/{p}") for p in patterns)
         ]
+
+    def named(self, names: Sequence[str], setting: str) -> list[str]:
+        """The classes that a setting lists. If it lists none of them, it was written for other data."""
+        missing = [name for name in names if not self.matching(name)]
+        if missing:
+            fault = f"{setting}: the data has no class '{missing[0]}'. {suggestion(missing[0], self.classes)}"
+            if len(missing) < len(names):
+                raise OneshotError(fault)
+            note(f"Ignoring {fault}")
+        return self.matching(*names)
 
     def require(self, *, classes: int, pictures: int, purpose: str) -> None:
         if len(self.classes) < classes:

@@ -82,7 +82,9 @@ class Picture:
             return read()
         except UnidentifiedImageError:
             raise OneshotError(f"{self.name}: empty, or not a picture.") from None
-        except (*_DECODING_ERRORS, Image.DecompressionBombError) as error:
+        except Image.DecompressionBombError as error:
+            raise OneshotError(f"{self.name}: has more pixels than PIL.Image.MAX_IMAGE_PIXELS allows.") from error
+        except _DECODING_ERRORS as error:
             raise OneshotError(f"{self.name}: cannot be read ({error}).") from error
 
 
@@ -108,8 +110,8 @@ def _from_array(numbers: np.ndarray) -> Image.Image:
     if numbers.dtype != np.uint8:
         if numbers.dtype.kind == "u" and numbers.itemsize == 2:
             numbers = numbers / 257
-        elif numbers.dtype.kind in "bf" and numbers.max() <= 1.001:
-            numbers = numbers * 255.0
+        elif numbers.dtype.kind in "bf" and numbers.max() < 1.5 and numbers.min() > -0.2:
+            numbers = numbers.clip(0, 1) * 255.0  # Resampling overshoots a little.
         numbers = np.rint(numbers)
         if numbers.min() < 0 or numbers.max() > 255:
             raise ValueError("pixel values must lie in 0..1 or 0..255")
@@ -117,7 +119,7 @@ def _from_array(numbers: np.ndarray) -> Image.Image:
 
 
 def _flattened(image: Image.Image) -> Image.Image:
-    if image.mode == "F":
+    if image.mode == "F" or (image.mode == "I" and np.max(image) <= 255):
         return _from_array(np.asarray(image))
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit values to white.

@@ -32,7 +32,7 @@ def _pictures_among(files: Sequence[File], source: Path) -> list[File]:
 
 
 def _files_at(path: Path) -> list[File]:
-    if path.is_file() and path.suffix.lower() != ".zip":
+    if path.is_file() and not _holds_many(path):
         return [File((normalised(path.name),), str(path), path.read_bytes)]
     return _pictures_among(list_files(path), path)
 
@@ -43,22 +43,38 @@ def _is_one_array(array: np.ndarray, rank: int | None) -> bool:
     return array.ndim <= 2 or (array.ndim == 3 and array.shape[2] <= 4)
 
 
+def _holds_many(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".zip"
+
+
 def named_pictures(items: Any, rank: int | None = None) -> list[tuple[str | None, Picture]]:
     """Pictures from paths, arrays or PIL images, each with the label that its path gives it.
 
-    That is its folder below the path given. A picture in none takes its own stem or, when several folders
-    are given, its folder's name. `rank` is the number of axes of one signal that is not a picture.
+    With one folder or zip, that is the folder below it, or else the picture's stem. With several, each
+    one's own name comes first. `rank` is the number of axes of one signal that is not a picture.
     """
     found: list[tuple[str | None, Picture]] = []
     given = items if isinstance(items, list | tuple) else []
-    folders = {Path(item) for item in given if isinstance(item, str | os.PathLike) and os.path.isdir(item)}
+    paths = [Path(item) for item in given if isinstance(item, str | os.PathLike)]
+    folders = {path for path in paths if _holds_many(path)}
+    # A shell's * brings in whatever lies beside the pictures.
+    litter = {
+        path for path in paths if path.is_file() and path not in folders and path.suffix.lower() not in SUFFIXES
+    }
+    if litter := litter if len(litter) < len(paths) else set():
+        note(f"Passed over {len(litter)} file(s) that are not pictures, such as {min(litter)}.")
+
+    def add_path(path: Path) -> None:
+        own = path.absolute().name if path.is_dir() else path.stem
+        prefix = (normalised(own),) if len(folders) > 1 and path in folders else ()
+        for file in _files_at(path):
+            label = "/".join(prefix + file.parts[:-1]) or os.path.splitext(file.parts[-1])[0]
+            found.append((label, Picture(file.name, file.read)))
 
     def add(item: Any) -> None:
         if isinstance(item, str | os.PathLike):
-            own = normalised(Path(item).absolute().name) if len(folders) > 1 and Path(item) in folders else ""
-            for file in _files_at(Path(item)):
-                label = "/".join(file.parts[:-1]) or own or os.path.splitext(file.parts[-1])[0]
-                found.append((label, Picture(file.name, file.read)))
+            if Path(item) not in litter:
+                add_path(Path(item))
         elif isinstance(item, Picture):
             found.append((None, item))
         elif isinstance(item, Image.Image):
@@ -96,7 +112,7 @@ def _from_path(path: Path, patterns: Sequence[str], rank: int | None) -> Dataset
         except Exception as error:
             raise OneshotError(f"{path}: needs the arrays 'features' and 'labels' ({error}).") from error
     files = list_files(path, patterns)
-    found = _pictures_among([file for file in files if file.parts[-1] != "class_labels.txt"], path)
+    found = _pictures_among(files, path)
     by_name = [_COIL_NAME.fullmatch(file.parts[-1]) for file in found]
     if all(by_name) and len({file.parts[:-1] for file in found}) == 1:
         labels = [match[1] for match in by_name if match]
@@ -139,7 +155,7 @@ def open_dataset(data: Any, settings: DataSettings, rank: int | None = None) -> 
     unlabelled = dataset.matching(settings.background)
     dataset = replace(dataset, background=[*dataset.background, *dataset.only(unlabelled).pictures])
     dataset = dataset.without([*unlabelled, *dataset.matching(*settings.exclude)])
-    dataset = dataset.only(dataset.matching(*settings.classes) or dataset.classes)
+    dataset = dataset.only(dataset.named(settings.classes, "data.classes") or dataset.classes)
     return dataset.thinned(settings.per_class) if settings.per_class else dataset
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError, note, suggestion
+from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.fair_pictures import Fair, trimmed
 from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split, draw_test_classes
@@ -46,13 +46,9 @@ class Detection(Protocol):
     mistaught_repeats: int = setting(3, "Repeats in which the wrong-category control also runs.", ge=0)
 
     def _categories(self, dataset: Dataset, seed: int) -> list[str]:
-        if not (found := dataset.matching(*self.categories)):
+        if not (found := dataset.named(self.categories, "protocol.categories")):
             found = draw_test_classes(dataset.classes, 0.2, seed)
-            note(f"Testing on classes drawn at random: {', '.join(found)}. protocol.categories chooses them.")
-            return found
-        for name in self.categories:
-            if not dataset.matching(name):
-                raise OneshotError(f"protocol.categories: no class '{name}'. {suggestion(name, dataset.classes)}")
+            note(f"Testing on classes drawn at random: {', '.join(found)}.")
         return found
 
     def for_arrays(self) -> "Detection":
@@ -64,6 +60,11 @@ class Detection(Protocol):
     def splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         categories = self._categories(dataset, seed)
         dataset.only(categories).require(classes=1, pictures=2 * max(self.shots, 1), purpose="Detection")
+        if self.leave_one_out and not dataset.background:
+            raise OneshotError(
+                "protocol.leave_one_out needs a folder of background pictures, named in data.background: "
+                "the other test categories are fitted on, so they cannot stand in for it."
+            )
         # The same halves whatever the seed, so that no background picture is ever both tuned and tested on.
         for_fitting, for_testing = halves(dataset.background, 0)
         for tested in [[category] for category in categories] if self.leave_one_out else [categories]:

@@ -1,6 +1,7 @@
 """Omniglot's published one-shot runs (Lake, Salakhutdinov and Tenenbaum, 2015)."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ ANSWERS = "class_labels.txt"
 
 class OfficialRuns(Protocol):
     """Fixed within-alphabet runs: folders with `training`, `test` and a `class_labels.txt` that pairs them."""
+
+    brings_its_own_test: ClassVar[bool] = True
 
     shots: int = setting(1, "The runs have one example of each class.", ge=1, le=1)
 

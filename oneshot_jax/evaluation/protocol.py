@@ -8,7 +8,7 @@ import numpy as np
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.plugin import Plugin, setting
 
 
@@ -52,6 +52,7 @@ class Protocol(Plugin):
     group: ClassVar[str] = "protocols"
     controls: ClassVar[tuple[str, ...]] = ("pixels", "same features")
     yes_or_no: ClassVar[bool] = False
+    brings_its_own_test: ClassVar[bool] = False
 
     shots: int = setting(1, "Examples of each class.", ge=1)
     repeats: int = setting(1, "Repeats, with seeds counting up from the config's.", ge=1)
@@ -85,7 +86,8 @@ class Protocol(Plugin):
 def draw_test_classes(classes: Sequence[str], wanted: float, seed: int, least: int = 2) -> list[str]:
     """`wanted` is a count or a share. A count that leaves too few known classes becomes a third."""
     count = round(wanted * len(classes)) if wanted < 1 else int(wanted)
-    if wanted >= 1 and count > len(classes) / 2:
+    if wanted >= 1 and len(classes) - count < max(4, len(classes) // 4):
+        note(f"{count} test classes of {len(classes)} would leave too few known ones, so a third are used.")
         count = len(classes) // 3
     count = max(count, least)
     if len(classes) - count < 4:

@@ -88,7 +88,7 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
     for number, (_, point) in enumerate(sweep):
         divisions[point.seed, point.protocol.replace(shots=1)].append(number)
         first_of_its_test.setdefault((point.seed, point.protocol, point.features), number)
-    own = next((number for number, (_, point) in enumerate(sweep) if point == config), len(sweep) - 1)
+    own = [point for _, point in sweep].index(config)
     entries: list[list[Entry]] = [[] for _ in sweep]
     shown: list[_Bench] = []
     for (seed, protocol), numbers in divisions.items():

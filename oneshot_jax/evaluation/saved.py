@@ -12,6 +12,7 @@ from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.evaluation.controls import controls
 from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.n_way import choice_outcome
+from oneshot_jax.evaluation.protocol import Protocol
 from oneshot_jax.evaluation.results import Entry, Evaluation, rows_of
 from oneshot_jax.evaluation.run import contest
 from oneshot_jax.model import Known
@@ -20,7 +21,7 @@ from oneshot_jax.scorer import Scorer
 from oneshot_jax.training import open_data
 
 
-def _unseen(recognizer: Recognizer, dataset: Dataset) -> Dataset:
+def _unseen(recognizer: Recognizer, dataset: Dataset, protocol: Protocol) -> Dataset:
     """Less the pictures that were fitted on or taught, and, for a protocol, less their whole classes."""
     seen = dict(zip(map(bytes, recognizer.known.digests), recognizer.known.names, strict=True))
     seen |= {example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples}
@@ -32,7 +33,7 @@ def _unseen(recognizer: Recognizer, dataset: Dataset) -> Dataset:
     if not recognizer.lessons:
         repeated = {row for label in {dataset.labels[row] for row in repeated} for row in dataset.rows[label]}
     overlap = f"{first.name} is {seen[first.digest]}, which the model has already seen"
-    if len(repeated) == len(dataset.pictures):
+    if len(repeated) == len(dataset.pictures) and (recognizer.lessons or not protocol.brings_its_own_test):
         raise OneshotError(f"Nothing unseen is left to test on: {overlap}.")
     note(f"Left out {len(repeated)} picture(s) that would flatter the result: {overlap}.")
     return dataset.select(row for row in range(len(dataset.pictures)) if row not in repeated)
@@ -70,7 +71,11 @@ def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]
         )
     started = time.perf_counter()
     config = recognizer.config.with_changes({"data.per_class": None, **changes})
-    dataset, protocol, own = _unseen(recognizer, open_data(config, data)), config.protocol, recognizer.scorer
+    dataset, protocol, own = (
+        _unseen(recognizer, open_data(config, data), config.protocol),
+        config.protocol,
+        recognizer.scorer,
+    )
     if recognizer.lessons:
         return Evaluation(
             config, rows_of(_on_learned_labels(recognizer, dataset), list, {}), time.perf_counter() - started

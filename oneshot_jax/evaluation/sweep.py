@@ -15,14 +15,17 @@ from oneshot_jax.files import cache_folder
 
 
 def points(config: Config) -> list[tuple[dict[str, Any], Config]]:
-    """Every combination of the swept values. Numbers go upwards, so that each fit can extend the last."""
+    """Every combination of the swept values, and the config's own. Numbers rise, so each fit extends the last."""
     axes = {}
     for key, values in config.sweep.items():
         if key.partition(".")[0] in ("data", "sweep") or not values:
             raise OneshotError(f"sweep: '{key}' needs some values, and cannot be a setting of the data.")
         axes[key] = sorted(values) if all(isinstance(value, int | float) for value in values) else values
     combinations = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    return [(changes, config.with_changes(changes)) for changes in combinations]
+    found = [(changes, config.with_changes(changes)) for changes in combinations]
+    if all(point != config for _, point in found):
+        found.append(({key: config.value(key) for key in axes}, config))
+    return found
 
 
 class FinishedRun:
@@ -35,6 +38,8 @@ class FinishedRun:
             repr(dataset.labels).encode() + b"".join(p.digest for p in [*dataset.pictures, *dataset.background])
             for dataset in (split.known, split.test)
         ]
+        if not split.test.pictures:  # The test is then in files of the protocol's own.
+            data += [trees.digest(file.read()).encode() for file in split.test.files]
         weights = None if config.features.trained else config.features.fit(split.known, split.seed)
         key = trees.digest(*parts, protocol, *data, weights, repr([split.seed, with_controls, versions()]))
         self._path = cache_folder("runs") / key

@@ -66,7 +66,14 @@ def test_heic_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     "array",
-    [RGB / 255, RGB.astype(np.float32), RGB.astype(int), RGB.astype(np.uint16) * 257, Image.fromarray(RGB)],
+    [
+        RGB / 255,
+        np.where(RGB == 255, 1.02, RGB / 255),
+        RGB.astype(np.float32),
+        RGB.astype(int),
+        RGB.astype(np.uint16) * 257,
+        Image.fromarray(RGB),
+    ],
 )
 def test_arrays_of_any_usual_type_are_the_same_picture(array):
     assert_array_equal(decoded(array), RGB)

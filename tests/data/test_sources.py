@@ -112,3 +112,16 @@ def test_the_real_sets_have_their_classes(real_data):
         for name in ("chopping", "constellation", "omniglot")
     }
     assert counts == {"chopping": 100, "constellation": 52, "omniglot": 964}
+
+
+def test_a_class_picture_that_is_also_in_the_background_folder_is_left_out(folder, caplog):
+    shutil.copytree(folder / "螺丝", folder / "BACKGROUND_Google")
+    data = open_data(oneshot.load_config(CHOPPING), folder)
+    assert (len(data.pictures), len(data.background), len(caplog.messages)) == (6, 0, 2)
+
+
+def test_a_misspelt_class_and_an_empty_selection_are_named(folder):
+    with pytest.raises(oneshot.OneshotError, match="Did you mean 'café au lait'"):
+        contents(folder, classes=["螺丝", "cafe au lait"])
+    with pytest.raises(oneshot.OneshotError, match="has 0"):
+        oneshot.fit(CHOPPING, folder, changes={"data.exclude": ["*"]})

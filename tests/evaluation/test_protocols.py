@@ -115,3 +115,13 @@ def test_chopping_beats_pixels_on_real_objects(real_data):
         "chopping", real_data, changes={"data.per_class": 8, "model.splits": 128, "calibration.folds": 1}
     )
     assert result.error < result.find("cosine on pixels")[0].error / 2
+
+
+def test_a_sweep_always_includes_the_configs_own_point(symbols):
+    result = oneshot.evaluate(CHOPPING, symbols, changes={"sweep.prior.label": [0.2]})
+    assert [row.settings for row in result.find()] == [{"prior.label": 0.5}, {"prior.label": 0.2}]
+
+
+def test_leave_one_out_never_tests_on_the_categories_it_fits_on(symbols):
+    with pytest.raises(oneshot.OneshotError, match="needs a folder of background pictures"):
+        next(Detection(leave_one_out=True).splits(symbols, 0))
