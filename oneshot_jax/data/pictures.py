@@ -119,7 +119,7 @@ def _from_array(numbers: np.ndarray) -> Image.Image:
 
 
 def _flattened(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or (image.mode == "I" and np.max(image) <= 255):
+    if image.mode == "F" or (image.mode == "I" and np.asarray(image).max() <= 255):
         return _from_array(np.asarray(image))
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit values to white.
