@@ -18,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORKER = "oneshot-worker"
+_TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads.
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
 # than one. Cores are used by running whole batches side by side instead. It also drops optimisation
 # barriers before fusing, and kernels here rely on them to keep their inner loops vectorised.
@@ -72,7 +73,7 @@ def _compile(function: Callable[..., R], **options: Any) -> Callable[..., R]:
     def specialised(**static: Any) -> Any:
         @functools.wraps(function)
         def precise(*arrays: Any) -> R:
-            with jax.default_matmul_precision("highest"):
+            with _TRACING, jax.default_matmul_precision("highest"):
                 return function(*arrays, **static)
 
         return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)

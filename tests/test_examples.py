@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     ("script", "arguments", "expected"),
     [
         ("declare_a_model", [], r"U\+0023/1: U\+0023"),
-        ("compare_posteriors", [], r"(?s)VBEM agrees with.*shape_mean\[0\]"),
+        ("compare_posteriors", [], r"(?s)VBEM agrees with.*shape_mean_dim_0: 4"),
         ("add_a_prior", [], "favour the first prior"),
         ("demo", ["8"], r"(?s)chopping +pairs +\d+\.\d+%.*demo/pairs\.png"),
     ],
@@ -57,7 +57,7 @@ def test_the_manuals_whole_configs_are_valid(tmp_path):
 def test_the_manuals_commands_parse(cli):
     lines = [line for _, code in blocks("sh") for line in code.splitlines() if re.match(r"oneshot \w", line)]
     for line in lines:
-        assert cli(*shlex.split(line, comments=True), "--help")[0] == 0, line
+        assert cli(*shlex.split(line, comments=True)[1:], "--help")[0] == 0, line
     assert lines
 
 
