@@ -9,7 +9,9 @@ def sizes():
     config, data = real("compare-caltech")
     own = data.only(["Motorbikes"]).pictures
     for parts, regions in ((4, 20), (4, 60), (7, 100)):
-        sized = config.with_changes({"model.parts": parts, "features.regions": regions, "features.smallest": 6})
+        sized = config.with_changes(
+            {"inference.restarts": 8, "model.parts": parts, "features.regions": regions, "features.smallest": 6}
+        )
         scorer = Fitter(data.only(["ant", "bass"]), 0).train(sized.features, sized.model)
         examples, queries = scorer.codes(own[:5]), scorer.codes(own[5:69])
         posterior = scorer.learn(examples)

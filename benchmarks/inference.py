@@ -50,7 +50,7 @@ def samplers():
 
 
 def optima():
-    """The best bound known is the best of 48 annealed and 48 random starts."""
+    """The best bound known is the best of 192 annealed and 48 random starts."""
     near = []
     for _, problem in real_problems(2):
         annealed = [Vbem().solutions(problem, Search(), seed).bound.max() for seed in range(6)]

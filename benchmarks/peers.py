@@ -69,19 +69,24 @@ def detector():
     from skimage.filters.rank import entropy
     from skimage.morphology import disk
 
+    from oneshot_zoo.features.kadir_brady import detect
     from oneshot_zoo.features.salient_regions import SalientRegions
 
     features, pictures = SalientRegions(), real("constellation")[1].pictures[::250][:8]
-    prepared, run = [features.prepare(picture) for picture in pictures], features.extractor(None)
-    ours = median_seconds(lambda: trees.to_host(run(trees.stack(prepared)))) / len(prepared)
+    prepared = [features.prepare(picture) for picture in pictures]
     radii = range(features.smallest - 1, features.largest + 2)
     greys = [one.canvas[: one.size[1], : one.size[0]] >> 4 for one in prepared]
     theirs = once(lambda: [entropy(grey, disk(radius)) for grey in greys for radius in radii]) / len(greys)
-    print(f"detection at every second pixel, suppression and descriptors: {1e3 * ours:.1f} ms a picture")
-    print(
-        f"scikit-image's entropy alone, at every pixel, radii {radii[0]} to {radii[-1]}: "
-        f"{1e3 * theirs:.0f} ms, so {theirs / ours:.0f} times as long"
-    )
+    print(f"scikit-image's entropy alone, at every pixel, radii {radii[0]} to {radii[-1]}: {1e3 * theirs:.0f} ms")
+
+    @kernel
+    def regions(batch):
+        return jax.lax.map(lambda one: detect(one.runs, one.size, features.layout, features.regions), batch)
+
+    jobs = {"the detector, at every second pixel": regions, "with descriptors too": features.extractor(None)}
+    for name, job in jobs.items():
+        ours = median_seconds(lambda job=job: trees.to_host(job(trees.stack(prepared)))) / len(prepared)
+        print(f"{name}: {1e3 * ours:.1f} ms a picture, {theirs / ours:.0f} times as fast")
 
 
 def mixture():

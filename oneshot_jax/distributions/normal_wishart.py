@@ -25,9 +25,11 @@ class Statistics(NamedTuple):
     @classmethod
     def of(cls, points: Float[Array, "... n d"], weights: Float[Array, "... n"]) -> "Statistics":
         count = weights.sum(-1)
-        mean = (weights[..., None, :] @ points)[..., 0, :] / jnp.maximum(count, 1e-30)[..., None]
-        centred = points - mean[..., None, :]
-        return cls(count, mean, (centred.mT * weights[..., None, :]) @ centred)
+        # Points along the last axis, which is the long one, so that the arithmetic vectorises.
+        columns, weights = points.mT, weights[..., None, :]
+        mean = (weights @ points)[..., 0, :] / jnp.maximum(count, 1e-30)[..., None]
+        centred = columns - mean[..., None]
+        return cls(count, mean, jnp.einsum("...in,...jn->...ij", centred * weights, centred))
 
     def pooled(self) -> "Statistics":
         """Merge along the first axis."""

@@ -40,10 +40,11 @@ def fit_mixture(
 
         def of_chunk(chunk: tuple[Array, Array]) -> tuple[Statistics, Array]:
             points, counted = chunk[0].T, chunk[1]
-            terms = log_weight[:, None] + density.log_prob(points)
-            weights = jnp.exp(terms - terms.max(0))
+            terms = jax.lax.optimization_barrier(log_weight[:, None] + density.log_prob(points))
+            peak = jax.lax.optimization_barrier(terms.max(0))
+            weights = jnp.exp(terms - peak)
             total = weights.sum(0)
-            return Statistics.of(points, weights * (counted / total)), counted @ (jnp.log(total) + terms.max(0))
+            return Statistics.of(points, weights * (counted / total)), counted @ (jnp.log(total) + peak)
 
         statistics, log_totals = jax.lax.map(of_chunk, (chunks, counted))
         divergence = posterior.mixing.kl(prior.mixing) + posterior.components.kl(prior.components).sum()

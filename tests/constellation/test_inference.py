@@ -83,7 +83,7 @@ def test_two_components_recover_two_planted_shapes():
 
 def test_a_beam_learns_seven_parts_of_a_hundred_regions():
     scenes = planted([np.c_[np.arange(7), np.arange(7) % 3 - 1.0]], 5, 100)
-    solutions = Vbem().solutions(Problem.of(tight_prior(7, 1), scenes), Search(beam=64), 0)
+    solutions = Vbem(restarts=8).solutions(Problem.of(tight_prior(7, 1), scenes), Search(beam=64), 0)
     taken = solutions.statistics.assignments[solutions.bound.argmax(), :5].sum(1)
     # Planted regions look unlike nearly all the clutter. Chance would give them under a tenth.
     assert taken[np.linalg.norm(scenes.appearance, axis=-1) > 2.7].sum() / taken.sum() > 0.7

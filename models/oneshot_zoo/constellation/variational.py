@@ -27,7 +27,7 @@ _ANNEALING = np.concatenate([np.linspace(0.3, 1, 30), [1.5, 2, 4]])
 class Restarted(Inference):
     """EM from several starts. Subclasses give the M-step and say which optima to keep."""
 
-    restarts: int = setting(8, "Runs from different starts.", ge=1)
+    restarts: int = setting(32, "Runs from different starts.", ge=1)
     start: Literal["annealed", "random", "paper"] = setting(
         "annealed",
         "'annealed' Gibbs sweeps find the best optima; 'random' hypotheses find varied ones; "

@@ -47,12 +47,12 @@ def _log_bayes_factors(
     prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]
 ) -> Array:
     # Constants are worked out in float64; the rest, which is all the work, needs only float32.
-    same, other = jax.tree.map(
-        lambda leaf: leaf.astype(queries.dtype), (posterior.predictive(), prior.predictive())
-    )
-    return jax.vmap(
-        lambda query: (same.log_prob(query[:, None, None]) - other.log_prob(query[:, None, None])).sum()
+    densities = jax.tree.map(lambda leaf: leaf.astype(queries.dtype), (posterior.predictive(), prior.predictive()))
+    same, other = jax.lax.optimization_barrier(densities)
+    ratios = jax.vmap(
+        lambda query: (same.log_prob(query[:, None, None]) - other.log_prob(query[:, None, None]))[:, 0]
     )(queries)
+    return jax.lax.optimization_barrier(ratios).sum(1)
 
 
 class Gaussian(Model):
