@@ -41,7 +41,9 @@ class Pairs(Protocol):
     ) -> dict[str, Outcome]:
         log_odds = np.concatenate(scores)[:, 0]
         same = np.concatenate([episode.truth for episode in episodes]) == 0
-        threshold = 0 if calibrated else metrics.best_threshold(log_odds, np.where(same, 1, -1))
+        # Only a control may see the answers: one beside a saved model has no known classes to be tuned on.
+        tuned_here = is_control and not calibrated
+        threshold = metrics.best_threshold(log_odds, np.where(same, 1, -1)) if tuned_here else 0
         units = np.repeat([episode.unit for episode in episodes], 2 * self.queries)
         wrong, asked = metrics.by_unit(units, (log_odds > threshold) != same)
         return {"pairs": metrics.binary_outcome(wrong, asked, log_odds, same)}

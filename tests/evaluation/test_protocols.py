@@ -125,3 +125,10 @@ def test_a_sweep_always_includes_the_configs_own_point(symbols):
 def test_leave_one_out_never_tests_on_the_categories_it_fits_on(symbols):
     with pytest.raises(oneshot.OneshotError, match="needs a folder of background pictures"):
         next(Detection(leave_one_out=True).splits(symbols, 0))
+
+
+def test_an_uncalibrated_model_never_gets_a_threshold_from_the_test(symbols):
+    episodes = Pairs(pairs=4).episodes(next(Pairs().splits(symbols, 0)))
+    scores = [np.array([[2.0], [1.0]])] * 2
+    model, control = (Pairs().judge(episodes, scores, False, is_control)["pairs"] for is_control in (False, True))
+    assert (model.wrong.sum(), control.wrong.sum()) == (2, 0)

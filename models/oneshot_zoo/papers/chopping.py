@@ -14,9 +14,11 @@ from oneshot_jax.report.reports import exhibit_plots
 from oneshot_jax.reproduction import Claim, Experiment, Findings, Paper, versus
 
 _SETS = {"symbols": "chopping-symbols", "COIL-100": "chopping-coil100"}
-_PUBLISHED = {
-    "symbols": {"chopping": 7.41, "direct similarity": 15.54, "classical": 10.7},
-    "COIL-100": {"chopping": 11.42, "direct similarity": 18.1, "classical": 10.51},
+_SHOTS = [1, 2, 4, 8, 16, 32]
+_CURVES = ("chopping", "smart chopping", "classical", "classical, calibrated")
+_PUBLISHED: dict[str, dict[str, float | None]] = {
+    "symbols": {"chopping": 7.41, "direct similarity": 15.54, "classical": 10.7, "classical, calibrated": None},
+    "COIL-100": {"chopping": 11.42, "direct similarity": 18.1, "classical": 10.51, "classical, calibrated": None},
 }
 
 
@@ -33,11 +35,11 @@ class ChoppingPaper(Paper):
             curve = common | {"model.splits": most, "sweep.model.splits": splits}
             classical = common | {
                 "model": {"kind": "classical"},
-                "calibration.lessons": 8,
+                "calibration": {"folds": 0},
                 "protocol": {"kind": "pairs", "test_classes": 50 if name == "symbols" else 20, "pairs": 1000},
                 "protocol.queries": 10 if name == "symbols" else 25,
                 "protocol.shots": 32,
-                "sweep.protocol.shots": [1, 2, 4, 8, 16, 32],
+                "sweep.protocol.shots": _SHOTS,
             }
             direct = common | {"model": {"kind": "direct-similarity", "pairs": 5000 if name == "symbols" else 2000}}
             found[f"{name}, chopping"] = Experiment(config, curve, 25 + repeats * (8 + most * 0.03))
@@ -45,15 +47,17 @@ class ChoppingPaper(Paper):
                 config, curve | {"model.smart": 10}, 10 + repeats * (8 + most * 0.07)
             )
             found[f"{name}, classical"] = Experiment(config, classical, 10 + repeats * 20)
+            # The paper's bias comes from the training pictures. This gives it the validation that chopping has.
+            calibrated = classical | {"calibration": {"lessons": 8}, "calibration.shots": _SHOTS}
+            found[f"{name}, classical, calibrated"] = Experiment(config, calibrated, 10 + repeats * 25)
             found[f"{name}, direct similarity"] = Experiment(config, direct, 15 + repeats * 12)
         return found
 
     def findings(self, results: Mapping[str, Evaluation]) -> Findings:
         found = Findings([], [], [])
         for name, published in _PUBLISHED.items():
-            plain, smart, classical = (
-                results[f"{name}, {m}"].curve() for m in ("chopping", "smart chopping", "classical")
-            )
+            curves = {method: results[f"{name}, {method}"].curve() for method in _CURVES}
+            plain, smart, classical, calibrated_rows = curves.values()
             for method, figure in published.items():
                 ours = results[f"{name}, {method}"].rows[0]
                 settings = "".join(f", {value} {key.rpartition('.')[2]}" for key, value in ours.settings.items())
@@ -61,7 +65,7 @@ class ChoppingPaper(Paper):
                     {
                         "data": name,
                         "method": method + settings,
-                        "paper": f"{figure}%",
+                        "paper": f"{figure}%" if figure else "",
                         "ours": with_interval(ours),
                     }
                 )
@@ -76,8 +80,10 @@ class ChoppingPaper(Paper):
             )
             errors = np.array([row.error for row in plain])
             early, smart_early = (np.mean([row.error for row in rows[:5]]) for rows in (plain, smart))
-            matched = next((row for row in classical if row.error <= plain[-1].error), None)
-            needed = matched.settings["protocol.shots"] if matched else None
+            needed, calibrated_needs = (
+                next((row.settings["protocol.shots"] for row in rows if row.error <= plain[-1].error), None)
+                for rows in (classical, calibrated_rows)
+            )
             found.claims.extend(
                 [
                     Claim(
@@ -99,12 +105,11 @@ class ChoppingPaper(Paper):
                     Claim(
                         f"{name}: one example with chopping is worth about 32 (classical needs 16 or more)",
                         needed is None or needed >= 16,
-                        f"classical learning needs {needed or 'over 32'}; at 32 it gives "
-                        f"{versus(classical[-1], plain[-1])}",
+                        f"classical learning needs {needed or 'over 32'} examples, "
+                        f"or {calibrated_needs or 'over 32'} if it is calibrated",
                     ),
                 ]
             )
-            curves = {"chopping": plain, "smart chopping": smart, "classical learning": classical}
             figure_4 = partial(
                 plots.error_curves,
                 curves=curves,
