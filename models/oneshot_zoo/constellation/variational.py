@@ -21,6 +21,7 @@ from oneshot_zoo.constellation.hypotheses import Hypotheses, Search
 from oneshot_zoo.constellation.parameters import Evidence, Hyperparameters, Modes
 from oneshot_zoo.constellation.problem import Fit, Inference, Problem, expectations
 
+_NEGLIGIBLE_NATS = 4
 _ANNEALING = np.concatenate([np.linspace(0.3, 1, 30), [1.5, 2, 4]])
 
 
@@ -143,7 +144,10 @@ class Vbem(Restarted):
         return posterior.kl(prior)
 
     def kept(self, bounds: np.ndarray) -> np.ndarray:
-        return np.arange(len(bounds))
+        # Annealing aims at the posterior, so a run that stuck far below is dropped. The others are repeated to
+        # keep the count, and so the compiled shapes, the same.
+        worthy = (bounds > bounds.max() - _NEGLIGIBLE_NATS) | (self.start != "annealed")
+        return np.resize(np.flatnonzero(worthy), len(bounds))
 
     def pool(self, log_weight: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return scores.mean(1) if self.average_logs else super().pool(log_weight, scores)
