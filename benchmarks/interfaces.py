@@ -43,10 +43,8 @@ def write_pictures(folder, each):
         rng = np.random.default_rng([each, label])
         scene = Image.fromarray(rng.integers(256, size=(12, 12, 3), dtype=np.uint8)).resize((400, 300), 3)
         (folder / str(label)).mkdir(parents=True)
-        for number, (left, top) in enumerate(rng.random((each, 2)) * 40):
-            scene.crop((left, top, 400 - rng.integers(40), 300 - rng.integers(40))).point(
-                lambda v, n=number: v + n % 7
-            ).save(folder / f"{label}/{number}.jpg")
+        for number, box in enumerate((rng.integers(40, size=(each, 4)) + np.array([0, 0, 360, 260])).tolist()):
+            scene.crop(box).point(lambda v, n=number: v + n % 7).save(folder / f"{label}/{number}.jpg")
     return folder
 
 

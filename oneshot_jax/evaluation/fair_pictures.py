@@ -13,7 +13,7 @@ _FLAT = 4.0  # Grey levels of spread within which a border line is flat, allowin
 
 def trimmed(image: Image.Image) -> Image.Image:
     grey = np.asarray(image.convert("L"), np.float32)
-    rows, columns = (np.flatnonzero(grey.std(axis) > _FLAT) for axis in (1, 0))
+    rows, columns = (np.flatnonzero(grey.std(axis) > _FLAT).tolist() for axis in (1, 0))
     if min(len(rows), len(columns)) < 16:
         return image
     # Bars on two sides give the lines along the other two a spread, so those are measured again inside.

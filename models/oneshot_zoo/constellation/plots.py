@@ -109,7 +109,7 @@ def nearest_patches(axes: Axes, scorer: Scorer, model: Hyperparameters, pictures
             nearest = np.where(scene.present, ((scene.appearance - mean) ** 2).sum(1), np.inf).argmin()
             x, y, radius = (
                 np.append(scene.position[nearest], scene.radius[nearest]) * (image.width * image.height) ** 0.5
-            )
+            ).tolist()
             patches.append(
                 image.crop((x - radius - 1, y - radius - 1, x + radius + 1, y + radius + 1)).resize((64, 64))
             )
