@@ -1,14 +1,18 @@
 import io
+import struct
+import weakref
 
 import numpy as np
 import pillow_heif
 import pytest
 from helpers import scenery
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageCms, ImageOps
 
 from oneshot_jax import OneshotError
+from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.parallel import cores
 
 RGB = scenery(0, 60, 40)
 LOSSLESS = {"JPG": {"quality": 100, "subsampling": 0}, "webp": {"lossless": True}}
@@ -71,6 +75,7 @@ def test_heic_is_read(tmp_path):
         np.where(RGB == 255, 1.02, RGB / 255),
         RGB.astype(np.float32),
         RGB.astype(int),
+        np.asfortranarray(RGB),
         RGB.astype(np.uint16) * 257,
         Image.fromarray(RGB),
     ],
@@ -81,7 +86,14 @@ def test_arrays_of_any_usual_type_are_the_same_picture(array):
 
 @pytest.mark.parametrize(
     ("array", "message"),
-    [(GREY * np.nan, "NaN"), (GREY - 100.0, r"0\.\.1 or 0\.\.255"), (GREY[0], "height x width")],
+    [
+        (GREY * np.nan, "NaN"),
+        (Image.fromarray(GREY * np.float32("nan")), "NaN"),
+        (GREY - 100.0, r"0\.\.1 or 0\.\.255"),
+        (Image.fromarray(GREY * np.int32(1000)), r"0\.\.65535"),
+        (GREY[0], "height x width"),
+        (Image.new("L", (0, 5)), "no pixels"),
+    ],
 )
 def test_arrays_that_are_not_pictures_are_refused(array, message):
     with pytest.raises(OneshotError, match=message):
@@ -96,10 +108,152 @@ def test_a_50_megapixel_photo_is_shrunk_as_it_is_read_and_a_larger_limit_is_name
         decoded(path)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_truncated_file_is_named(tmp_path, kind):
     Image.fromarray(RGB).save(content := io.BytesIO(), kind)
     (tmp_path / "cut.png").write_bytes(content.getvalue()[: content.tell() // 2])
     with pytest.raises(OneshotError, match=r"cut\.png"):
         decoded(tmp_path / "cut.png")
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_turned_as_pillow_turns_it_and_only_once(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = saved(tmp_path, Image.fromarray(RGB), "a.png", exif=exif)
+    with Image.open(path) as image:
+        assert_array_equal(decoded(path), ImageOps.exif_transpose(image))
+        assert_array_equal(decoded(image), decoded(path))
+        assert image.getexif()[0x0112] == orientation
+    assert_array_equal(decoded(as_pictures(path)[0].image()), decoded(path))
+
+
+@pytest.mark.parametrize("tag", [(0x011A, 2, 3, b"72"), (0x0213, 9, 1, b"\xff" * 4)])
+def test_a_mistyped_exif_tag_does_not_stop_the_turn(tmp_path, tag):
+    entries = b"".join(struct.pack("<HHI4s", *entry) for entry in [(0x0112, 3, 1, b"\6"), tag])
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4)
+    assert_array_equal(decoded(saved(tmp_path, Image.fromarray(np.rot90(RGB)), "a.png", exif=exif)), RGB)
+
+
+def test_unreadable_exif_is_no_orientation(tmp_path):
+    path = saved(tmp_path, Image.fromarray(RGB), "a.webp", lossless=True, exif=b"Exif\0\0not a TIFF header")
+    assert_array_equal(decoded(path), RGB)
+
+
+def test_a_turned_10_bit_heic_is_turned_once(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    heif = pillow_heif.from_bytes("RGB;16", GREY.shape, (np.rot90(RGB) * np.uint16(257)).tobytes())
+    heif.save(tmp_path / "a.hif", quality=-1, chroma=444, exif=exif.tobytes())
+    assert np.abs(decoded(tmp_path / "a.hif") - RGB).mean() < 1
+
+
+def grey_tiff(pixels, bits, black_is_zero=True):
+    tags = {256: 60, 257: 40, 258: bits, 262: black_is_zero, 273: 8, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(pixels)) + pixels + b"\6\0" + entries + bytes(4)
+
+
+def twelve_bits(grey):
+    words = np.rint(grey / 255 * 4095).astype(">u2").view(np.uint8).reshape(-1, 2)
+    return np.packbits(np.unpackbits(words, 1)[:, 4:]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (grey_tiff((~GREY * np.uint16(257)).astype("<u2").tobytes(), 16, black_is_zero=False), GREY),
+        (grey_tiff(twelve_bits(GREY), 12), GREY),
+        (b"P5 60 40 1023\n" + np.rint(GREY / 255 * 1023).astype(">u2").tobytes(), GREY),
+        (b"P5 60 40 65535\n" + GREY.astype(">u2").tobytes(), np.rint(GREY / 257).astype(np.uint8)),
+    ],
+    ids=["white is zero", "12 bits", "10 bits", "dark"],
+)
+def test_deep_grey_has_the_scale_that_its_file_declares(content, expected):
+    assert_array_equal(Picture("a", lambda: content).image(), expected)
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
+def test_a_transparent_grey_level_is_white(tmp_path, scale):
+    path = saved(tmp_path, Image.fromarray((GREY > 128) * scale * 20), "a.png", transparency=0)
+    assert_array_equal(decoded(path)[..., 0], np.where(GREY > 128, 20, 255))
+
+
+def test_a_mask_of_whole_numbers_is_black_and_white():
+    assert_array_equal(decoded((GREY > 128).astype(int)), decoded(GREY > 128))
+
+
+@pytest.mark.parametrize(("mode", "name"), [("CMYK", "a.jpg"), ("YCbCr", "a.tif"), ("LAB", "a.tif")])
+def test_other_colour_spaces_are_converted(tmp_path, mode, name):
+    path = saved(tmp_path, Image.fromarray(RGB).convert(mode), name, **({"quality": 100} if "jpg" in name else {}))
+    assert np.abs(decoded(path) - RGB).mean() < 2
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.mpo"])
+def test_of_several_frames_the_first_is_read(tmp_path, name):
+    options = LOSSLESS["JPG"] if name == "a.mpo" else {}
+    path = saved(
+        tmp_path, Image.fromarray(RGB), name, save_all=True, append_images=[Image.fromarray(~RGB)], **options
+    )
+    assert np.abs(decoded(path) - RGB).mean() < 1
+
+
+def display_p3(rgb):
+    """The same colours in Display P3, and its profile: sRGB's curves with other primaries."""
+    from_srgb = np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]])
+    srgb = ImageCms.createProfile("sRGB")
+    old = np.array([srgb.red_colorant[0], srgb.green_colorant[0], srgb.blue_colorant[0]])
+    profile = ImageCms.ImageCmsProfile(srgb).tobytes()
+    for primaries in zip(old, np.linalg.inv(from_srgb).T @ old, strict=True):
+        profile = profile.replace(*(np.rint(xyz * 65536).astype(">i4").tobytes() for xyz in primaries))
+    light = np.where(rgb > 10, ((rgb / 255 + 0.055) / 1.055) ** 2.4, rgb / 255 / 12.92) @ from_srgb.T
+    coded = np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)
+    return np.rint(255 * coded).astype(np.uint8), profile
+
+
+def test_display_p3_equals_the_srgb_copy(tmp_path):
+    pixels, profile = display_p3(RGB)
+    assert np.abs(pixels.astype(int) - RGB).mean() > 3
+    assert np.abs(decoded(saved(tmp_path, Image.fromarray(pixels), "a.png", icc_profile=profile)) - RGB).mean() < 1
+
+
+@pytest.mark.parametrize("pixels", [RGB, GREY])
+@pytest.mark.parametrize(
+    "profile", [ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"damaged"], ids=["srgb", "bad"]
+)
+def test_an_srgb_or_unusable_profile_changes_nothing(tmp_path, pixels, profile):
+    (picture,) = as_pictures(saved(tmp_path, Image.fromarray(pixels), "a.png", icc_profile=profile))
+    assert_array_equal(picture.image(), pixels)
+
+
+def test_content_of_another_kind_is_named_and_never_run(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png", "EPS")
+    with pytest.raises(OneshotError, match=r"a\.png.*not a picture"):
+        decoded(tmp_path / "a.png")
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.savez(file, RGB)
+    with pytest.raises(OneshotError, match=r"a\.npy: cannot be read"):
+        decoded(tmp_path / "a.npy")
+
+
+def test_an_image_whose_file_was_closed_is_named(tmp_path):
+    with Image.open(saved(tmp_path, Image.fromarray(RGB), "a.png")) as image:
+        pass
+    with pytest.raises(OneshotError, match="closed before it was loaded"):
+        decoded(image)
+
+
+def test_decoded_pictures_are_not_kept(fitted, tmp_path, monkeypatch):
+    decode, made, held = Picture.image, [], []
+
+    def counted(picture):
+        made.append(weakref.ref(image := decode(picture)))
+        held.append(sum(reference() is not None for reference in made))
+        return image
+
+    for number in range(cores() + 20):
+        Image.fromarray(scenery(number, 30, 30)).save(tmp_path / f"{number}.png")
+    monkeypatch.setattr(Picture, "image", counted)
+    fitted.learn("a", tmp_path).predict(tmp_path)
+    assert max(held) <= cores()
