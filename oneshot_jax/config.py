@@ -1,16 +1,19 @@
 """Reading and validating TOML configs."""
 
 import copy
+import itertools
+import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError, ValidationInfo, field_validator
 
-from oneshot_jax import registry, shipped
+from oneshot_jax import model_file, registry, shipped
 from oneshot_jax.data.catalog import CATALOG
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.errors import OneshotError, suggestion
 from oneshot_jax.evaluation.protocol import Protocol
 from oneshot_jax.files import PathLike
 from oneshot_jax.model import Features, Model
@@ -18,12 +21,22 @@ from oneshot_jax.plugin import Origin, Settings, setting
 
 # Tables that stand at the top of a file and are settings of the model.
 _MODEL_TABLES = ("prior", "inference")
+# By pydantic's type of fault, where its own words are Python's rather than TOML's.
+_WORDING = {
+    "tuple_type": "must be a list, in square brackets",
+    "string_type": "must be text, in quotes",
+    "model_type": 'must be a table, such as { kind = "..." }',
+    "dict_type": "must be a table",
+    "missing": "is required",
+}
 
 
 class DataSettings(Settings):
     """Where the pictures are, and which to use."""
 
-    source: str | None = setting(None, "A catalog or generated set, or a path relative to the config.")
+    source: str | None = setting(
+        None, "A catalog or generated set, or a path relative to the config.", min_length=1
+    )
     per_class: int | None = setting(None, "Use at most this many pictures of each class.", ge=1)
     background: str = setting("BACKGROUND_Google", "The folder, if there is one, that holds no class.")
     classes: tuple[str, ...] = setting((), "If any of these classes is there, use only them.")
@@ -34,7 +47,9 @@ class DataSettings(Settings):
     def _relative_to_config(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None or source in CATALOG or source in registry.names("sources"):
             return source
-        return str((info.context or Origin()).folder / Path(source).expanduser())
+        if re.search(r"[\x00-\x1f]", source):
+            raise ValueError("in double quotes a backslash is an escape: write / or use single quotes")
+        return str((info.context or Origin()).folder / os.path.expanduser(source))
 
 
 class CalibrationSettings(Settings):
@@ -79,6 +94,11 @@ class Config(Settings):
     compare: CompareSettings = setting({}, "")
     sweep: dict[str, tuple[Any, ...]] = setting({}, "Settings to vary, by dotted key.")
 
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _quoted_or_not(cls, sweep: Any) -> Any:
+        return dict(_dotted(sweep)) if isinstance(sweep, dict) else sweep
+
     @field_validator("protocol")
     @classmethod
     def _suits_features(cls, protocol: Protocol, info: ValidationInfo) -> Protocol:
@@ -96,16 +116,27 @@ class Config(Settings):
         return parse(self.table(), "changes", Origin(), changes) if changes else self
 
 
-def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _assign(table: dict[str, Any], key: str, value: Any, source: str) -> None:
     *parents, last = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
-    if [*parents, last][0] in _MODEL_TABLES:
+    top, tops = [*parents, last][0], [*Config.model_fields, *_MODEL_TABLES]
+    if top not in tops:
+        raise OneshotError(f"{source}: {top}: no such setting. {suggestion(top, tops)}")
+    if top in _MODEL_TABLES:
         parents.insert(0, "model")
     for parent in parents:
         if table.get(parent) is None:
             table[parent] = {}
         table = table[parent]
         if not isinstance(table, dict):
-            raise OneshotError(f"Cannot set {key}: '{parent}' is not a table.")
+            raise OneshotError(f"{source}: cannot set {key}: '{parent}' is not a table.")
     if last == "kind" and table.get("kind", value) != value:
         table.clear()  # The old kind's settings mean nothing to the new one.
     table[last] = value
@@ -118,7 +149,8 @@ def _explain(error: ValidationError, source: str) -> OneshotError:
         if path[:1] == ["model"] and len(path) > 1 and path[1] in _MODEL_TABLES:
             path = path[1:]
         given = "" if isinstance(fault["input"], dict) else f" (given: {fault['input']!r})"
-        lines.append(f"{source}: {'.'.join(path)}: {fault['msg'].removeprefix('Value error, ')}{given}")
+        message = _WORDING.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        lines.append(f"{source}: {'.'.join(path)}: {message}{given}")
     return OneshotError("\n".join(lines))
 
 
@@ -127,11 +159,30 @@ def parse(table: Mapping[str, Any], source: str, origin: Origin, changes: Mappin
     ordered = sorted(copy.deepcopy(dict(table)).items(), key=lambda item: item[0] in _MODEL_TABLES)
     kinds_first = sorted(changes.items(), key=lambda item: (item[0].count("."), not item[0].endswith(".kind")))
     for key, value in [*ordered, *copy.deepcopy(kinds_first)]:
-        _assign(nested, key, value)
+        _assign(nested, key, value, source)
     try:
         return Config.model_validate(nested, context=origin)
     except ValidationError as error:
         raise _explain(error, source) from None
+
+
+def _read(path: Path, source: str) -> dict[str, Any]:
+    try:
+        text = path.read_text("utf-8-sig")
+        table = tomllib.loads(text)
+    except OSError as error:
+        raise OneshotError(f"{source}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise OneshotError(f"{source}: not UTF-8 text. Save the config as UTF-8 ({error}).") from error
+    except tomllib.TOMLDecodeError as error:
+        # Spelt in ASCII, so that a curly quote or a no-break space shows.
+        number = re.search(r"at line (\d+)", str(error))
+        line = ": " + ascii(text.split("\n")[int(number[1]) - 1][:200]) if number else "."
+        raise OneshotError(f"{source}: not valid TOML. {error}{line}") from error
+    for name in _MODEL_TABLES:
+        if name in table and isinstance(table.get("model"), dict) and name in table["model"]:
+            raise OneshotError(f"{source}: {name}: given both as [{name}] and in [model]. Keep one.")
+    return table
 
 
 def load_config(config: Config | Mapping[str, Any] | PathLike, changes: Mapping[str, Any] | None = None) -> Config:
@@ -140,9 +191,13 @@ def load_config(config: Config | Mapping[str, Any] | PathLike, changes: Mapping[
         return config.with_changes(changes or {})
     if isinstance(config, Mapping):
         return parse(config, "config", Origin(), changes or {})
+    if model_file.is_model(config):
+        raise OneshotError(f"{config}: a saved model, where a config is needed.")
     path = shipped.find(config, shipped.configs(), "config")
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
-        raise OneshotError(f"{config}: not a UTF-8 TOML config ({error}).") from error
-    return parse(table, str(config), Origin(path.parent), changes or {})
+    table, origin = _read(path, str(config)), Origin(path.parent)
+    parsed = parse(table, str(config), origin, changes or {})
+    # The file's own sweep is checked here, while a fault can still name the file.
+    if parsed.sweep and not any(key.startswith("sweep") for key in changes or {}):
+        for values in itertools.product(*parsed.sweep.values()):
+            parse(table, f"{config}: sweep", origin, dict(zip(parsed.sweep, values, strict=True)))
+    return parsed

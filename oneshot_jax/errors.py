@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import unicodedata
 from collections.abc import Iterable
 
 _log = logging.getLogger("oneshot_jax")
@@ -18,12 +19,27 @@ def note(message: str) -> None:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a file name cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or _is_spacing(c) else repr(c)[1:-1] for c in text)
+
+
+def _is_spacing(character: str) -> bool:
+    """Wide and narrow spaces, and the joiners of Persian and of emoji, are part of ordinary names."""
+    return unicodedata.category(character) == "Zs" or character in "\u200c\u200d"
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def nearest(name: str, valid: Iterable[str], likeness: float = 0.5) -> str:
+    """A question that offers the nearest valid name, whatever its letter case. Empty if none is near."""
+    names = {_folded(one): one for one in valid}
+    found = difflib.get_close_matches(_folded(name), names, n=1, cutoff=likeness)
+    return f"Did you mean '{names[found[0]]}'?" if found else ""
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """The nearest valid name, then the first few of all of them."""
     names = sorted(valid)
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-    return (f"Did you mean '{nearest[0]}'? " if nearest else "") + f"Valid names: {listed or 'none'}."
+    return f"{nearest(name, names)} Valid names: {listed or 'none'}.".lstrip()

@@ -50,6 +50,8 @@ def is_model(name: PathLike) -> bool:
 
 def read(name: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and arrays of a file, or of a shipped model."""
+    if (str(name).lower().endswith(".toml") or str(name) in shipped.configs()) and not is_model(name):
+        raise OneshotError(f"{name}: a config, where a saved model is needed. `fit` makes one from it.")
     path = shipped.find(name, shipped.fitted_models(), "model")
     try:
         with safetensors.safe_open(path, "numpy") as file:

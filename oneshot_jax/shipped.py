@@ -1,5 +1,6 @@
 """Configs and fitted models that come with the package and go by bare names."""
 
+import os
 from pathlib import Path
 
 from oneshot_jax.errors import OneshotError, suggestion
@@ -20,8 +21,10 @@ def fitted_models() -> dict[str, Path]:
 
 def find(name: PathLike, shipped: dict[str, Path], what: str) -> Path:
     """A file of that name wins over a shipped one."""
-    if Path(name).is_file():
+    if os.path.isfile(name):
         return Path(name)
     if str(name) not in shipped:
+        if os.path.isdir(name):
+            raise OneshotError(f"{name}: a folder, where a {what} is needed.")
         raise OneshotError(f"{name}: no such file or shipped {what}. {suggestion(str(name), shipped)}")
     return shipped[str(name)]

@@ -34,11 +34,21 @@ def test_a_byte_order_mark_crlf_and_whole_numbers_change_nothing(tmp_path):
             r"a\.toml: prior\.kind: 'vague' is not a ChoppingPrior",
         ),
         ("[protocol]", "[prior]\nsam = 0.1\n[protocol]", r"prior\.sam: .*Did you mean 'same'"),
-        ("= 64", "= ", "not a UTF-8 TOML config.*line 8"),
+        ("= 64", "= ", "not valid TOML.*line 8"),
+        ("= 64", "=\xa064", r"line 8.*splits =\\xa064"),
+        ('"chopping"', "\u201cchopping\u201d", r"line 7.*\\u201cchopping"),
+        ('"chopping"', '"CHOPPING"', "Did you mean 'chopping'"),
+        ("[protocol]", "[priors]\n[protocol]", r"a\.toml: priors: .*Did you mean 'prior'"),
+        ("= 64", "= 64\nprior = { same = 0.1 }\n[prior]\nlabel = 0.4", r"both as \[prior\] and in \[model\]"),
+        ("lessons = 24", "shots = 1", r"calibration\.shots: must be a list"),
+        ("[protocol]", '[data]\nsource = "data\\new"\n[protocol]', r"data\.source: .*backslash"),
+        ("[protocol]", '[data]\nsource = ""\n[protocol]', r"data\.source: .*at least 1"),
+        ("[protocol]", '[sweep]\n"model.splitz" = [1]\n[protocol]', r"a\.toml: sweep: .*Did you mean 'splits'"),
+        ("[protocol]", '[sweep]\n"model.splits" = [1, 0]\n[protocol]', r"a\.toml: sweep: model\.splits: .*0"),
     ],
 )
 def test_faults_name_the_file_the_key_and_the_nearest_name(tmp_path, old, new, message):
-    (tmp_path / "a.toml").write_text(CHOPPING_TOML.replace(old, new))
+    (tmp_path / "a.toml").write_text(CHOPPING_TOML.replace(old, new), "utf-8")
     with pytest.raises(oneshot.OneshotError, match=message):
         oneshot.load_config(tmp_path / "a.toml")
 
@@ -61,3 +71,21 @@ def test_paths_and_local_modules_are_found_beside_the_config(tmp_path):
 def test_changing_a_kind_drops_the_old_kinds_settings():
     config = oneshot.load_config("chopping-coil100", {"model.learner.penalty": 2, "model.learner.kind": "ridge"})
     assert (config.model.learner.penalty, config.model.classes_per_split) == (2.0, 50)
+
+
+def test_sweep_keys_need_no_quotes(tmp_path):
+    (tmp_path / "a.toml").write_text(CHOPPING_TOML + "[sweep]\nmodel.splits = [1, 2]\n")
+    assert oneshot.load_config(tmp_path / "a.toml").sweep == {"model.splits": (1, 2)}
+
+
+def test_utf_16_as_powershell_writes_it_is_named(tmp_path):
+    (tmp_path / "a.toml").write_text(CHOPPING_TOML, "utf-16")
+    with pytest.raises(oneshot.OneshotError, match="Save the config as UTF-8"):
+        oneshot.load_config(tmp_path / "a.toml")
+
+
+def test_a_model_and_a_config_in_each_others_place_are_named():
+    with pytest.raises(oneshot.OneshotError, match="a saved model, where a config is needed"):
+        oneshot.load_config("photos")
+    with pytest.raises(oneshot.OneshotError, match="a config, where a saved model is needed"):
+        oneshot.load("chopping")

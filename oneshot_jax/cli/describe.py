@@ -78,7 +78,7 @@ def describe(name: str) -> str:
 
         lines = _documented("config", Config)
     if name in shipped.configs():
-        return shipped.configs()[name].read_text() + "".join(f"\n# {line}" for line in lines)
+        return shipped.configs()[name].read_text("utf-8") + "".join(f"\n# {line}" for line in lines)
     if not lines:
         valid = {
             "config",
