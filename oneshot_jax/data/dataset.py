@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oneshot_jax.data.folders import File
+from oneshot_jax.data.folders import File, normalised
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError, note, suggestion
 
@@ -65,6 +65,7 @@ class Dataset:
 
     def matching(self, *patterns: str) -> list[str]:
         """The classes whose label, or its end after a `/`, is or matches one of the patterns."""
+        patterns = tuple(map(normalised, patterns))
         return [
             label
             for label in self.classes

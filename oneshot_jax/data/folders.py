@@ -11,6 +11,7 @@ import tarfile
 import threading
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,9 @@ from oneshot_jax import limits
 from oneshot_jax.data.pictures import SUFFIXES
 from oneshot_jax.errors import OneshotError
 
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", ".ipynb_checkpoints", "icon\r"}
+# zipfile raises RuntimeError for a password or an unknown method, and ValueError for a misencoded name.
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 class File(NamedTuple):
@@ -34,13 +37,21 @@ class File(NamedTuple):
         return os.path.splitext(self.parts[-1])[1].lower()
 
 
+def check_exists(path: Path, remedy: str = "") -> None:
+    try:
+        path.stat()
+    except FileNotFoundError:
+        raise OneshotError(f"{path}: no such file or folder. {remedy}".rstrip()) from None
+    except OSError as error:
+        raise OneshotError(f"{path}: {error.strerror}.") from error
+
+
 def list_files(path: Path, archive_patterns: Sequence[str] = ()) -> list[File]:
     """Everything in a folder or zip but system litter, in a fixed order.
 
     A folder that holds zips matching `archive_patterns`, or zips and no pictures, stands for those zips.
     """
-    if not path.exists():
-        raise OneshotError(f"{path}: no such file or folder.")
+    check_exists(path)
     if not path.is_dir():
         return _tidy(_zip_files(path))
     archives = sorted({found for pattern in archive_patterns for found in path.glob(pattern)})
@@ -56,6 +67,12 @@ def list_files(path: Path, archive_patterns: Sequence[str] = ()) -> list[File]:
 
 def _is_litter(part: str) -> bool:
     return part.startswith(".") or part.lower() in _LITTER
+
+
+def is_litter(path: Path) -> bool:
+    """For a path given by name. Hidden folders above it are the user's own choice."""
+    whole = Path(os.path.abspath(path))
+    return _is_litter(whole.name) or any(part.lower() in _LITTER for part in whole.parts)
 
 
 def normalised(name: str) -> str:
@@ -74,13 +91,14 @@ def _folder_files(root: Path) -> Iterator[File]:
 
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
-        # A link to an enclosing folder would be walked for ever.
+        parents = here.relative_to(root).parts
+        # A link back to a folder that led here would be walked for ever.
+        route = [folder.resolve() for folder in (here, *here.parents[: len(parents)])]
         subfolders[:] = [
             name
             for name in subfolders
-            if not _is_litter(name) and not here.resolve().is_relative_to((here / name).resolve())
+            if not _is_litter(name) and not any(step.is_relative_to((here / name).resolve()) for step in route)
         ]
-        parents = here.relative_to(root).parts
         for name in names:
             if not _is_litter(name):
                 yield File((*parents, name), str(here / name), (here / name).read_bytes)
@@ -89,9 +107,11 @@ def _folder_files(root: Path) -> Iterator[File]:
 def _zip_files(path: Path) -> list[File]:
     try:
         archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, OSError) as error:
+    except _ARCHIVE_ERRORS as error:
         raise OneshotError(f"{path}: not a folder or a readable zip ({error}).") from error
     members = [member for member in archive.infolist() if not member.is_dir()]
+    if any(member.flag_bits & 1 for member in members):
+        raise OneshotError(f"{path}: has a password. Unpack it first.")
     limits.ARCHIVE.check(sum(member.file_size for member in members), str(path))
     limits.MEMORY.check(max((member.file_size for member in members), default=0), str(path))
     lock = threading.Lock()
@@ -124,7 +144,7 @@ def _tar_files(file: File) -> list[File]:
                 limits.MEMORY.check(held, file.name, "Unpack it first.")
                 if member.isfile() and (content := archive.extractfile(member)):
                     members.append((member.name, functools.partial(bytes, content.read())))
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError) as error:
+    except _ARCHIVE_ERRORS as error:
         raise OneshotError(f"{file.name}: not a readable archive ({error}).") from error
     return _members(file.name, members)
 
@@ -133,7 +153,8 @@ def _members(archive: str, members: list[tuple[str, Callable[[], bytes]]]) -> li
     """An archive's files, less litter and the one folder that may wrap them."""
     files = []
     for name, read in members:
-        parts = tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
+        # `zip -r a.zip ../set` keeps the dots, and unzip drops them.
+        parts = tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
         if parts and not any(map(_is_litter, parts)):
             files.append(File(parts, f"{archive}/{'/'.join(parts)}", read))
     content = [file for file in files if file.suffix in SUFFIXES] or files

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ from oneshot_jax import registry
 from oneshot_jax.config import DataSettings
 from oneshot_jax.data import catalog
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.folders import File, list_files, normalised
+from oneshot_jax.data.folders import File, check_exists, is_litter, list_files, normalised
 from oneshot_jax.data.pictures import SUFFIXES, Picture
-from oneshot_jax.errors import OneshotError, note
+from oneshot_jax.errors import OneshotError, nearest, note
 
 _COIL_NAME = re.compile(r"(.+)__\d+\.\w+")
+_TYPO = 0.8  # The likeness of two names above which one is probably a slip for the other.
 
 
 def _pictures_among(files: Sequence[File], source: Path) -> list[File]:
@@ -32,7 +33,7 @@ def _pictures_among(files: Sequence[File], source: Path) -> list[File]:
 
 
 def _files_at(path: Path) -> list[File]:
-    if path.is_file() and not _holds_many(path):
+    if not _holds_many(path):
         return [File((normalised(path.name),), str(path), path.read_bytes)]
     return _pictures_among(list_files(path), path)
 
@@ -47,49 +48,68 @@ def _holds_many(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".zip"
 
 
+def _existing(name: str | os.PathLike[str], remedy: str = "") -> Path:
+    if name == "":  # An unset shell variable, which `Path` would take for the current folder.
+        raise OneshotError("A path is empty.")
+    check_exists(path := Path(name), remedy)
+    return path
+
+
+def _singles(items: Any, rank: int | None) -> Iterator[Path | Picture | Image.Image | np.ndarray]:
+    if isinstance(items, str | os.PathLike):
+        yield _existing(items)
+    elif isinstance(items, Picture | Image.Image):
+        yield items
+    elif hasattr(items, "__array__") and (array := np.asarray(items)).dtype.kind not in "OU":
+        yield from [array] if _is_one_array(array, rank) else array
+    elif isinstance(items, Iterable) and not isinstance(items, bytes | Mapping):
+        for item in items:
+            yield from _singles(item, rank)
+    else:
+        raise OneshotError(f"A picture is a path, an array or a PIL image, not {type(items).__name__}.")
+
+
+def _without_litter(paths: set[Path]) -> set[Path]:
+    """A glob brings in whatever lies beside the pictures. With nothing else given, it was meant."""
+    kept = {p for p in paths if not is_litter(p) and (_holds_many(p) or p.suffix.lower() in SUFFIXES)}
+    if kept and (litter := paths - kept):
+        note(f"Passed over {len(litter)} file(s) that are not pictures, such as {min(litter)}.")
+    return kept or paths
+
+
+def _own_names(paths: Iterable[Path]) -> dict[Path, str]:
+    """Each path's stem. If two from different folders share one, each path below the folder common to all."""
+    whole = {path: os.path.abspath(path) for path in paths}
+    stems = {path: full if path.is_dir() else os.path.splitext(full)[0] for path, full in whole.items()}
+    names = {path: os.path.basename(stem) for path, stem in stems.items()}
+    if len(set(names.values())) < len(set(stems.values())):
+        common = os.path.commonpath([os.path.dirname(stem) for stem in stems.values()])
+        names = {path: Path(stem).relative_to(common).as_posix() for path, stem in stems.items()}
+    return {path: normalised(name) for path, name in names.items()}
+
+
 def named_pictures(items: Any, rank: int | None = None) -> list[tuple[str | None, Picture]]:
     """Pictures from paths, arrays or PIL images, each with the label that its path gives it.
 
     With one folder or zip, that is the folder below it, or else the picture's stem. With several, each
     one's own name comes first. `rank` is the number of axes of one signal that is not a picture.
     """
+    singles = list(_singles(items, rank))
+    paths = _without_litter({item for item in singles if isinstance(item, Path)})
+    folders = set(filter(_holds_many, paths))
+    own = _own_names(paths if len(folders) > 1 else paths - folders)
     found: list[tuple[str | None, Picture]] = []
-    given = items if isinstance(items, list | tuple) else []
-    paths = [Path(item) for item in given if isinstance(item, str | os.PathLike)]
-    folders = {path for path in paths if _holds_many(path)}
-    # A shell's * brings in whatever lies beside the pictures.
-    litter = {
-        path for path in paths if path.is_file() and path not in folders and path.suffix.lower() not in SUFFIXES
-    }
-    if litter := litter if len(litter) < len(paths) else set():
-        note(f"Passed over {len(litter)} file(s) that are not pictures, such as {min(litter)}.")
-
-    def add_path(path: Path) -> None:
-        own = path.absolute().name if path.is_dir() else path.stem
-        prefix = (normalised(own),) if len(folders) > 1 and path in folders else ()
-        for file in _files_at(path):
-            label = "/".join(prefix + file.parts[:-1]) or os.path.splitext(file.parts[-1])[0]
-            found.append((label, Picture(file.name, file.read)))
-
-    def add(item: Any) -> None:
-        if isinstance(item, str | os.PathLike):
-            if Path(item) not in litter:
-                add_path(Path(item))
+    for item in singles:
+        if isinstance(item, Path):
+            for file in _files_at(item) if item in paths else ():
+                prefix = (own[item],) if item in own else ()
+                label = "/".join(prefix + file.parts[:-1]) or os.path.splitext(file.parts[-1])[0]
+                found.append((label, Picture(file.name, file.read)))
         elif isinstance(item, Picture):
             found.append((None, item))
-        elif isinstance(item, Image.Image):
-            found.append((None, Picture(f"image {len(found)}", item)))
-        elif hasattr(item, "__array__") and np.asarray(item).dtype.kind not in "OU":
-            array = np.asarray(item)
-            for one in [array] if _is_one_array(array, rank) else array:
-                found.append((None, Picture(f"array {len(found)}", one)))
-        elif isinstance(item, Iterable) and not isinstance(item, bytes | Mapping):
-            for inner in item:
-                add(inner)
         else:
-            raise OneshotError(f"A picture is a path, an array or a PIL image, not {type(item).__name__}.")
-
-    add(items)
+            kind = "image" if isinstance(item, Image.Image) else "array"
+            found.append((None, Picture(f"{kind} {len(found)}", item)))
     return found
 
 
@@ -97,20 +117,34 @@ def as_pictures(items: Any, rank: int | None = None) -> list[Picture]:
     return [picture for _, picture in named_pictures(items, rank)]
 
 
+def _label(value: Any) -> str:
+    value = value.item() if hasattr(value, "item") else value
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        raise OneshotError(f"A label is missing: it is {value}.")
+    return normalised(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
+
+
 def _from_arrays(arrays: Any, labels: Any, rank: int | None) -> Dataset:
-    pictures = as_pictures(arrays, rank)
+    pictures, labels = as_pictures(arrays, rank), np.asarray(labels, object).ravel()
     if len(pictures) != len(labels):
         raise OneshotError(f"There are {len(pictures)} pictures and {len(labels)} labels.")
-    return Dataset(pictures, [str(label) for label in np.asarray(labels)])
+    return Dataset(pictures, list(map(_label, labels)))
+
+
+def _from_npz(path: Path, rank: int | None) -> Dataset:
+    try:
+        with np.load(path) as archive:
+            features, labels = archive["features"], archive["labels"]
+    except Exception as error:
+        raise OneshotError(
+            f"{path}: needs the arrays 'features' and 'labels', of numbers or text and not of objects ({error})."
+        ) from error
+    return _from_arrays(features, labels, rank)
 
 
 def _from_path(path: Path, patterns: Sequence[str], rank: int | None) -> Dataset:
     if path.suffix.lower() == ".npz":
-        try:
-            with np.load(path) as archive:
-                return _from_arrays(archive["features"], archive["labels"], rank)
-        except Exception as error:
-            raise OneshotError(f"{path}: needs the arrays 'features' and 'labels' ({error}).") from error
+        return _from_npz(path, rank)
     files = list_files(path, patterns)
     found = _pictures_among(files, path)
     by_name = [_COIL_NAME.fullmatch(file.parts[-1]) for file in found]
@@ -131,7 +165,10 @@ def _open(data: Any, settings: DataSettings, rank: int | None) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if isinstance(data, Mapping):
-        pairs = [(picture, str(label)) for label in data for picture in as_pictures(data[label], rank)]
+        given = [(_label(label), as_pictures(pictures, rank)) for label, pictures in data.items()]
+        if empty := [label for label, pictures in given if not pictures]:
+            raise OneshotError(f"No pictures were given for '{empty[0]}'.")
+        pairs = [(picture, label) for label, pictures in given for picture in pictures]
         return Dataset([picture for picture, _ in pairs], [label for _, label in pairs])
     if isinstance(data, tuple) and len(data) == 2:
         return _from_arrays(*data, rank)
@@ -146,12 +183,23 @@ def _open(data: Any, settings: DataSettings, rank: int | None) -> Dataset:
         if source in catalog.CATALOG:
             return _from_path(catalog.locate(source), (), rank)
     patterns = [download.pattern for download in catalog.CATALOG.get(settings.source or "", [])]
-    return _from_path(Path(source), patterns, rank)
+    remedy = nearest(Path(source).name, [*catalog.CATALOG, *registry.names("sources")], _TYPO)
+    return _from_path(_existing(source, remedy), patterns, rank)
+
+
+def _note_typos(dataset: Dataset, names: Iterable[str], setting: str) -> None:
+    """A name that matches nothing was written for other data, unless a class has nearly that name."""
+    for name in names:
+        ends = (end for label in dataset.classes for end in (label, label.rpartition("/")[2]))
+        if not dataset.matching(name) and (question := nearest(name, ends, _TYPO)):
+            note(f"Ignoring {setting}: the data has no class '{name}'. {question}")
 
 
 def open_dataset(data: Any, settings: DataSettings, rank: int | None = None) -> Dataset:
     """Labelled pictures from `data`, or from the config's own source when that is `None`."""
     dataset = _open(data, settings, rank)
+    _note_typos(dataset, [settings.background], "data.background")
+    _note_typos(dataset, settings.exclude, "data.exclude")
     unlabelled = dataset.matching(settings.background)
     dataset = replace(dataset, background=[*dataset.background, *dataset.only(unlabelled).pictures])
     dataset = dataset.without([*unlabelled, *dataset.matching(*settings.exclude)])

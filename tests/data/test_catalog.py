@@ -47,3 +47,15 @@ def test_a_download_with_the_wrong_checksum_is_not_kept(published, own_cache):
     with pytest.raises(oneshot.OneshotError, match="does not match"):
         oneshot.fetch("coil-100")
     assert not [path for path in own_cache.rglob("*") if path.is_file()]
+
+
+def test_a_damaged_copy_is_fetched_again_and_a_missing_file_is_named(published, tmp_path):
+    published()
+    copy = oneshot.fetch("coil-100") / "set.zip"
+    copy.write_bytes(b"damaged")
+    oneshot.fetch("coil-100")
+    assert copy.read_bytes() == (tmp_path / "set.zip").read_bytes()
+    copy.unlink()
+    (tmp_path / "set.zip").unlink()
+    with pytest.raises(oneshot.OneshotError, match=r"Could not download.*404"):
+        oneshot.fetch("coil-100")

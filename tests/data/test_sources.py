@@ -4,13 +4,14 @@ import tarfile
 import unicodedata
 import zipfile
 
+import numpy as np
 import pytest
 from helpers import CHOPPING, write_folder
 
 import oneshot_jax as oneshot
 from oneshot_jax.config import DataSettings
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.sources import open_dataset
+from oneshot_jax.data.sources import as_pictures, named_pictures, open_dataset
 from oneshot_jax.training import open_data
 
 LABELS = ["Greek/character01", "Latin/character01", "café au lait", "螺丝"]
@@ -47,7 +48,7 @@ def test_litter_is_ignored_and_other_files_are_counted_in_one_line(folder, caplo
     assert "2 file(s)" in caplog.text
 
 
-@pytest.mark.parametrize("wrapper", ["", "set/", "./"])
+@pytest.mark.parametrize("wrapper", ["", "set/", "./", "../../set/", "/set/"])
 def test_a_zip_is_the_same_as_its_folder(folder, tmp_path, wrapper):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for path in folder.rglob("*.png"):
@@ -55,9 +56,8 @@ def test_a_zip_is_the_same_as_its_folder(folder, tmp_path, wrapper):
                 wrapper + unicodedata.normalize("NFD", path.relative_to(folder).as_posix()), path.read_bytes()
             )
         archive.writestr("__MACOSX/set/._x.png", "x")
-        archive.writestr("../../escaped.png", "x")
     assert contents(tmp_path / "a.zip") == contents(folder)
-    assert not list(tmp_path.parent.parent.glob("escaped.png"))
+    assert not (tmp_path / "../../set").exists()
 
 
 def test_a_tarball_in_a_zip_is_read_as_caltech_publishes_it(folder, tmp_path):
@@ -125,3 +125,85 @@ def test_a_misspelt_class_and_an_empty_selection_are_named(folder):
         contents(folder, classes=["螺丝", "cafe au lait"])
     with pytest.raises(oneshot.OneshotError, match="has 0"):
         oneshot.fit(CHOPPING, folder, changes={"data.exclude": ["*"]})
+
+
+def labels_of(paths):
+    return sorted({label for label, _ in named_pictures(paths)})
+
+
+def test_paths_that_share_a_name_stay_distinct_classes(folder):
+    assert labels_of(folder.glob("*/character01")) == LABELS[:2]
+    assert labels_of(folder.glob("*/character01/00.png")) == [f"{label}/00" for label in LABELS[:2]]
+    shutil.copy(folder / "螺丝/00.png", folder / "螺丝/00.jpg")
+    assert labels_of(folder.glob("螺丝/*")) == ["00", "01"]
+
+
+def test_litter_that_a_glob_brings_in_is_passed_over(folder, caplog):
+    for name in ("__MACOSX/._a.png", "螺丝/._00.png", "螺丝/.ipynb_checkpoints/00-checkpoint.png", "Thumbs.db"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("x")
+    assert labels_of(folder.iterdir()) == LABELS
+    assert len(as_pictures(folder.rglob("*.png"))) == 8
+    assert len(caplog.messages) == 2
+
+
+def test_a_hidden_folder_is_read_when_it_is_named(folder):
+    hidden = folder.rename(folder.with_name(".set"))
+    assert len(as_pictures(hidden)) == len(as_pictures(hidden.rglob("*.png"))) == 8
+
+
+def test_folders_that_link_to_each_other_are_walked_once_round(folder):
+    (folder / "Greek/link").symlink_to(folder / "Latin")
+    (folder / "Latin/link").symlink_to(folder / "Greek")
+    assert len(as_pictures(folder)) == 12
+
+
+@pytest.mark.parametrize(
+    ("offset", "message"), [(0, "not a folder or a readable zip"), (8, "password"), (16, r"a\.png.*CRC")]
+)
+def test_a_zip_that_cannot_be_read_says_why(tmp_path, offset, message):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("nut/a.png", "x")
+        archive.writestr("bolt/b.png", "x")
+    content = bytearray(packed.getvalue())
+    content[content.index(b"PK\1\2") + offset] ^= 1
+    (tmp_path / "a.zip").write_bytes(content)
+    with pytest.raises(oneshot.OneshotError, match=message):
+        contents(tmp_path / "a.zip")
+
+
+def test_a_misspelt_exclusion_is_noted_but_one_for_other_data_is_not(folder, caplog):
+    assert len(contents(folder, exclude=["Faces_easy", unicodedata.normalize("NFD", "café au lait")])) == 6
+    assert not caplog.messages
+    contents(folder, exclude=["cafe au lait"])
+    assert "data.exclude" in caplog.text
+    assert "Did you mean 'café au lait'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["1", "2"], np.array([b"1", b"2"]), np.array([[1], [2]]), [np.array(1), np.array(2)]],
+    ids=["text", "bytes", "column", "scalars"],
+)
+def test_labels_of_any_usual_type_are_the_same_text(labels):
+    assert open_dataset((np.eye(2), labels), DataSettings(), 1).classes == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((np.eye(2), ["a", np.nan]), "label is missing"),
+        ((np.eye(2), ["a"]), "2 pictures and 1 labels"),
+        ({"a": np.eye(2), "b": []}, "No pictures were given for 'b'"),
+    ],
+)
+def test_missing_labels_and_pictures_are_refused(data, message):
+    with pytest.raises(oneshot.OneshotError, match=message):
+        open_dataset(data, DataSettings(), 1)
+
+
+def test_numbers_that_would_overflow_are_refused():
+    vectors = np.random.default_rng(0).normal(size=(8, 3))
+    vectors[5, 1] = np.finfo(np.float32).max
+    with pytest.raises(oneshot.OneshotError, match="missing values"):
+        oneshot.fit({"features": {"kind": "vectors"}, "model": {"kind": "gaussian"}}, (vectors, np.arange(8) // 2))

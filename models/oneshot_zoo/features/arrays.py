@@ -13,6 +13,8 @@ from oneshot_jax.model import Features
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Bits, Regions
 
+_FARTHEST = 1e15  # Sums of squares must stay within float32.
+
 
 def _mean_of_some(features: Features, known: Dataset) -> np.ndarray:
     """In float64. Taking it away before rounding to float32 means that a large offset costs no precision."""
@@ -26,9 +28,16 @@ def _mean_of_some(features: Features, known: Dataset) -> np.ndarray:
     return np.mean(arrays, 0)
 
 
-def _check_width(arrays: np.ndarray, state: np.ndarray) -> None:
+def _centred(arrays: np.ndarray, state: np.ndarray) -> np.ndarray:
     if arrays.shape[-1] != state.shape[-1]:
         raise OneshotError(f"The model was fitted on arrays of {state.shape[-1]} numbers, not {arrays.shape[-1]}.")
+    centred = arrays - state
+    if (farthest := np.abs(centred).max()) > _FARTHEST:
+        raise OneshotError(
+            f"An array holds a number {farthest:.0e} from the mean, and the limit is {_FARTHEST:.0e}. "
+            "Rescale the arrays, or replace the numbers that stand for missing values."
+        )
+    return centred
 
 
 class Vectors(Features):
@@ -52,8 +61,8 @@ class Vectors(Features):
 
     def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Any]:
         def extract(vectors: np.ndarray) -> Any:
-            _check_width(vectors, state)
-            return Bits.pack(vectors > state) if self.binary else (vectors - state).astype(np.float32)
+            centred = _centred(vectors, state)
+            return Bits.pack(centred > 0) if self.binary else centred.astype(np.float32)
 
         return extract
 
@@ -84,9 +93,9 @@ class RegionArrays(Features):
 
     def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Regions]:
         def extract(arrays: np.ndarray) -> Regions:
-            _check_width(arrays, state)
+            centred = _centred(arrays, state)
             present = arrays[..., 2] > 0
-            rows = np.where(present[..., None], arrays - state, 0).astype(np.float32)
+            rows = np.where(present[..., None], centred, 0).astype(np.float32)
             return Regions(rows[..., :2], rows[..., 2], rows[..., 3:], present, np.ones((len(rows), 2), np.float32))
 
         return extract
