@@ -35,8 +35,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def read_tree(path: Path, layout: Any) -> Any:
-    content = read_bytes(path)
-    return None if content is None else trees.unflatten(layout, safetensors.numpy.load(content), "tree")
+    if (content := read_bytes(path)) is None:
+        return None
+    try:
+        return trees.unflatten(layout, safetensors.numpy.load(content), "tree")
+    except (KeyError, safetensors.SafetensorError):
+        return None  # Whole, but written by a version that kept something else.
 
 
 def write_tree(path: Path, tree: Any) -> None:

@@ -12,7 +12,7 @@ PathLike = str | os.PathLike[str]
 
 def cache_folder(purpose: str) -> Path:
     if chosen := os.environ.get("ONESHOT_CACHE"):
-        return Path(chosen) / purpose
+        return Path(os.path.expanduser(chosen), purpose)
     import platformdirs
 
     return platformdirs.user_cache_path("oneshot_jax") / purpose
@@ -20,20 +20,26 @@ def cache_folder(purpose: str) -> Path:
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output path before the work that would fill it."""
-    target = Path(path)
-    if target.is_dir():
-        raise OneshotError(f"Cannot write {target}: it is a folder.")
-    if not target.parent.is_dir():
-        raise OneshotError(f"Cannot write {target}: the folder {target.parent} does not exist.")
-    if not os.access(target.parent, os.W_OK):
-        raise OneshotError(f"Cannot write {target}: the folder {target.parent} is read-only.")
+    target, folder = Path(path), Path(os.path.realpath(path)).parent
+    try:
+        faults = {
+            "it is a folder": target.is_dir(),
+            "it is not a regular file": target.exists() and not target.is_file(),
+            f"the folder {folder} does not exist": not folder.is_dir(),
+            f"the folder {folder} is read-only": not os.access(folder, os.W_OK),
+            # Renaming over it would succeed, against the owner's wish.
+            "it is read-only": target.exists() and not os.access(target, os.W_OK),
+        }
+    except OSError as error:
+        raise OneshotError(f"Cannot write {path}: {error.strerror}.") from error
+    if any(faults.values()):
+        raise OneshotError(f"Cannot write {path}: {next(filter(faults.get, faults))}.")
 
 
 def write_atomically(path: PathLike, content: bytes, *, durable: bool = True) -> None:
     """Readers see the old file or the new one, never part of either."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise OneshotError(f"Cannot write {path}: it is not a regular file.")
+    check_writable(path)
+    target = Path(os.path.realpath(path))
     partial = target.with_name(f".oneshot-{secrets.token_hex(8)}.partial")
     try:
         try:

@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ import safetensors.numpy
 from helpers import ROOT, factors
 
 import oneshot_jax as oneshot
-from oneshot_jax import model_file
+from oneshot_jax import cache, model_file
+from oneshot_jax.signals import Regions
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -87,3 +90,39 @@ def test_a_failed_save_leaves_the_old_file_whole(saved, fitted, monkeypatch, fau
         fitted.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL and file size limits")
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        ("os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)", -9),
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", 1),
+    ],
+    ids=["killed", "full"],
+)
+def test_a_process_that_dies_while_saving_leaves_the_old_file_whole(saved, fault, status):
+    before = saved.read_bytes()
+    program = f"import os, resource, signal, sys; from oneshot_jax import files; {fault}\n"
+    program += "files.write_atomically(sys.argv[1], bytes(100_000))"
+    done = subprocess.run([sys.executable, "-c", program, saved], capture_output=True, text=True)
+    assert (done.returncode, "Cannot write" in done.stderr) == (status, status == 1)
+    assert saved.read_bytes() == before
+
+
+def test_a_read_only_model_is_not_replaced(saved, fitted, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _: path != saved)  # The superuser may write anything.
+    with pytest.raises(oneshot.OneshotError, match="it is read-only"):
+        fitted.save(saved)
+
+
+def test_saving_through_a_link_keeps_the_link_and_the_mode(saved, fitted):
+    saved.chmod(0o600)
+    (link := saved.with_name("latest")).symlink_to(saved)
+    fitted.save(link)
+    assert (link.is_symlink(), saved.stat().st_mode & 0o777, oneshot.load(saved).labels) == (True, 0o600, {})
+
+
+def test_a_cache_entry_of_another_layout_is_a_miss(tmp_path):
+    cache.write_tree(tmp_path / "entry", {"other": np.ones(2)})
+    assert cache.read_tree(tmp_path / "entry", Regions) is None
