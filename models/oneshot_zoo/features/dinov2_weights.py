@@ -22,17 +22,19 @@ FOLDER_VARIABLE = "ONESHOT_DINOV2"
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    def one(file: str) -> Path:
-        cached = try_to_load_from_cache(name, file, revision=_REVISIONS.get(name))
-        return Path(
-            cached if isinstance(cached, str) else hf_hub_download(name, file, revision=_REVISIONS.get(name))
-        )
+    def one(file: str, revision: str | None) -> Path:
+        # For a name that is not pinned, `hf_hub_download` alone would ask the hub at every run.
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file, revision=revision))
 
     try:
-        return [one(file) for file in _FILES][-1].parent
+        # A snapshot's folder is named for its commit, and both files must come from the same one.
+        snapshot = one(_FILES[0], _REVISIONS.get(name)).parent
+        return one(_FILES[1], snapshot.name).parent
     except Exception as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise OneshotError(
-            f"The weights '{name}' are not cached and could not be downloaded ({type(error).__name__}). "
+            f"The weights '{name}' are not a folder, are not cached, and could not be downloaded ({cause}). "
             f"Connect once, or put {' and '.join(_FILES)} from https://huggingface.co/{name} in a folder and "
             f"name it in the config's features.weights or the environment variable {FOLDER_VARIABLE}."
         ) from error
@@ -42,6 +44,8 @@ def locate(weights: str) -> Path:
     folder = Path(weights)
     if not folder.is_dir() and re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights):
         return _download(weights)
+    if not folder.is_dir():
+        raise OneshotError(f"{folder}: the weights must be a folder that holds {' and '.join(_FILES)}.")
     if missing := [file for file in _FILES if not (folder / file).is_file()]:
         raise OneshotError(f"{folder}: the weights folder lacks {' and '.join(missing)}.")
     return folder
@@ -59,7 +63,7 @@ def _load(folder: Path, size: int, stamp: tuple[int, ...]) -> tuple[VisionTransf
         weights = {name: array.astype(np.float32, copy=False) for name, array in weights.items()}
         checksums = np.array([zlib.crc32(weights[name].data) for name in sorted(weights)], np.uint32)
         return resident(VisionTransformer(weights, config, size)), checksums
-    except (KeyError, ValueError, OSError, safetensors.SafetensorError) as error:
+    except (KeyError, TypeError, ValueError, OSError, safetensors.SafetensorError) as error:
         raise OneshotError(f"{folder}: not usable as DINOv2 weights ({error!r}).") from error
 
 
