@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import tomllib
 
+import numpy as np
+import pillow_heif
 import pytest
 from helpers import CHOPPING_TOML, ROOT, python, write_folder
 from PIL import Image
@@ -93,6 +95,10 @@ def test_evaluate_prints_one_document_that_records_its_origin(cli, workspace):
         (["--data", "known", "--set", "model.splitz=2"], "Did you mean 'splits'"),
         (["--data", "known", "--set", "model.splits"], "KEY=VALUE"),
         (["--data", "my.toml"], "not a folder or a readable zip"),
+        (["--data", "COIL100"], "Did you mean 'coil-100'"),
+        (["--data", ""], "path is empty"),
+        (["--data", "x" * 300], "too long"),
+        (["--data", "known", "--set", "model.splits=0"], "my.toml: model.splits"),
         ([], "--data"),
     ],
 )
@@ -205,8 +211,81 @@ def test_a_glob_of_alphabets_keeps_classes_apart_and_passes_over_litter(cli, wor
 
 
 def test_other_weights_are_never_replaced(cli, workspace):
-    import numpy as np
     from safetensors.numpy import save_file
 
     save_file({"a": np.ones(2)}, "model.safetensors")
     assert "will not be replaced" in cli("fit", "my.toml", "--data", "known", "-o", "model.safetensors")[2]
+
+
+def test_a_picture_scores_the_same_however_it_was_saved(cli, workspace, taught, unseen):
+    taught.save("m.safetensors")
+    grey, exif = next(iter(unseen.values()))[1], Image.Exif()
+    exif[0x0112] = 6
+    image, deep = Image.fromarray(grey), Image.fromarray(grey * np.uint16(257))
+    os.mkdir("copies")
+    for name in ("plain.png", "a.BMP", "a.Gif", "a.pgm", "a.TIFF"):
+        image.save(f"copies/{name}")
+    for name in ("deep.png", "deep.tif", "deep.pgm"):
+        deep.save(f"copies/{name}")
+    for mode in ("P", "CMYK", "RGB"):
+        image.convert(mode).save(f"copies/{mode}.tif")
+    Image.fromarray(np.rot90(grey)).save("copies/turned.webp", exif=exif, lossless=True)
+    Image.fromarray(np.dstack([0 * grey, ~grey])).save("copies/transparent.png")
+    pillow_heif.from_pillow(image).save("copies/a.HEIC", quality=-1)
+    np.save("copies/floats.npy", grey / 255)
+    for source in ("copies", shutil.make_archive("copies", "zip", ".", "copies")):
+        answers = json.loads(cli("predict", "m.safetensors", source, "--json")[1])
+        assert len(answers) == 15
+        for answer in answers:
+            expected = taught.predict(grey)[0].log_bayes_factors
+            assert answer["log_bayes_factors"] == pytest.approx(expected, abs=1e-3), answer["path"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "messages"),
+    [
+        (["predict", "cut", "new"], ["cut short"]),
+        (["show", "cut"], ["cut short"]),
+        (["predict", "my.toml", "new"], ["a config, where a saved model"]),
+        (["predict", "new", "m"], ["a folder, where a model"]),
+        (["predict", "m", "broken"], ["empty.png", "half.jpg"]),
+        (["learn", "m", "broken", "-o", "m"], ["empty.png", "half.jpg"]),
+        (["learn", "m", "twice", "-o", "m"], ["twice/a.png", "twice/b.png"]),
+        (["learn", "m", "new", "-o", "twice/a.png"], ["will not be replaced"]),
+        (["learn", "m", "new", "-o", "absent/m"], ["does not exist"]),
+        (["fit", "my.toml", "--data", "new", "-o", "m"], ["at least 4 classes and has 2"]),
+        (["evaluate", "my.toml", "--data", "known", "--shots", 12], ["needs 13 pictures", "has 12"]),
+    ],
+)
+def test_a_refusal_names_its_cause_and_leaves_the_model_alone(cli, workspace, taught, arguments, messages):
+    taught.save("m")
+    before = (workspace / "m").read_bytes()
+    (workspace / "cut").write_bytes(before[:-5])
+    for name in ("broken/empty.png", "broken/half.jpg", "twice/a.png", "twice/b.png"):
+        (workspace / name).parent.mkdir(exist_ok=True)
+        Image.linear_gradient("L").save(name)
+    os.truncate("broken/empty.png", 0)
+    os.truncate("broken/half.jpg", 600)
+    status, out, err = cli(*arguments)
+    assert (status, out, (workspace / "m").read_bytes()) == (2, "", before)
+    assert all(message in err for message in messages), err
+
+
+def test_a_test_picture_that_was_fitted_on_is_named_with_its_original(cli, workspace, symbols):
+    cli("fit", "my.toml", "--data", "known", "-o", "m")
+    cli("learn", "m", "new", "-o", "m")
+    shutil.copy(f"known/{symbols.classes[0]}/05.png", f"new/{symbols.classes[20]}/0.png")
+    assert f"/0.png is {symbols.classes[0]}/05.png" in cli("evaluate", "m", "--data", "new")[2]
+
+
+@pytest.mark.parametrize("limit", ["PIXELS", "ARCHIVE_BYTES", "MEMORY_BYTES"])
+def test_a_limit_names_its_setting(cli, workspace, monkeypatch, limit):
+    monkeypatch.setenv(f"ONESHOT_MAX_{limit}", "100")
+    status, _, err = cli("fit", "my.toml", "--data", shutil.make_archive("known", "zip", "known"), "-o", "m")
+    assert (status, f"limit of 100. ONESHOT_MAX_{limit}" in err) == (2, True)
+
+
+def test_spaces_and_joiners_in_names_are_printed_as_they_are(cli, workspace, fitted):
+    fitted.save("m")
+    cli("learn", "m", "new", "--label", label := "9.41\u202fAM 👨\u200d🔧", "-o", "m")
+    assert label in cli("show", "m")[1]
