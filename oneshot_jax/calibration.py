@@ -79,14 +79,26 @@ def _logistic_regression(design: np.ndarray, same: np.ndarray, penalty: np.ndarr
     return coefficients
 
 
+def _condensed(scores: np.ndarray) -> np.ndarray:
+    """The means of a thousand equal runs of the sorted scores: the same fit for a fraction of the work."""
+    count = min(len(scores), 1000)
+    totals = np.append(0, np.cumsum(np.sort(scores)))
+    return (
+        np.diff(np.interp(np.linspace(0, len(scores), count + 1), np.arange(len(totals)), totals))
+        * count
+        / len(scores)
+    )
+
+
 def _fit_level(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]:
     finite = np.isfinite(scores)
     scores, same = scores[finite].astype(np.float64), same[finite]
     middle = (np.median(scores[same]) + np.median(scores[~same])) / 2
     spread = (np.abs(scores[same] - middle).mean() + np.abs(scores[~same] - middle).mean()) / 2 or 1.0
-    standard = (scores - middle) / spread
     # A weak prior on the slope keeps it finite when the few held-out classes are perfectly separated.
     shrinkage = 0.02 / same.sum()
+    sides = [_condensed((scores[side] - middle) / spread) for side in (same, ~same)]
+    standard, same = np.concatenate(sides), np.repeat([True, False], [len(side) for side in sides])
     straight = np.stack([np.ones_like(standard), standard], 1)
     offset, slope = _logistic_regression(straight, same, shrinkage * np.eye(2))
     if slope <= 1e-3:

@@ -38,6 +38,7 @@ class DataSettings(Settings):
         None, "A catalog or generated set, or a path relative to the config.", min_length=1
     )
     per_class: int | None = setting(None, "Use at most this many pictures of each class.", ge=1)
+    known_pictures: int | None = setting(None, "Fit on about this many pictures in all, or four a class.", ge=1)
     background: str = setting("BACKGROUND_Google", "The folder, if there is one, that holds no class.")
     classes: tuple[str, ...] = setting((), "If any of these classes is there, use only them.")
     exclude: tuple[str, ...] = setting((), "Classes to leave out. * matches anything.")
@@ -61,6 +62,7 @@ class CalibrationSettings(Settings):
         ge=0,
     )
     held_out: float = setting(0.2, "With one fold, the share of known classes held out.", gt=0, lt=1)
+    enough: int | None = setting(None, "Use one fold after all if it would hold out this many classes.", ge=2)
     shots: tuple[int, ...] = setting((1, 2, 5), "Numbers of examples to calibrate at.", min_length=1)
     lessons: int = setting(200, "Classes learned at each number of examples, over all folds.", ge=4)
     queries: int = setting(256, "Pictures that each is scored on.", ge=8)
@@ -71,6 +73,10 @@ class CalibrationSettings(Settings):
         if min(shots) != 1:
             raise ValueError("the smallest must be 1")
         return tuple(sorted(set(shots)))
+
+    def folds_for(self, classes: int) -> int:
+        """A refit's scores drift from its trials', so with classes to spare it is better not to refit."""
+        return min(self.folds, 1) if self.enough and self.held_out * classes >= self.enough else self.folds
 
 
 class CompareSettings(Settings):

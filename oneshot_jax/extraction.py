@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import jax
 
 from oneshot_jax import cache, limits, trees
+from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.files import cache_folder
@@ -15,7 +16,7 @@ from oneshot_jax.progress import track
 
 T = TypeVar("T")
 
-_CACHE_VERSION = "1"  # Raise when any costly feature's numbers change.
+_CACHE_VERSION = "2"  # Raise when any costly feature's numbers change.
 
 
 def _chunks(pictures: Sequence[Picture], size: int) -> list[Sequence[Picture]]:
@@ -49,8 +50,22 @@ def read_all(read: Callable[[Picture], T], pictures: Sequence[Picture]) -> list[
     return done
 
 
+def read_some(read: Callable[[Picture], T], pictures: Sequence[Picture], most: int) -> list[T]:
+    """`read_all` of evenly spaced pictures. If one of them is broken, the error names all that are."""
+    try:
+        return read_all(read, pictures[:: -(-len(pictures) // most)])
+    except OneshotError:
+        read_all(lambda picture: read(picture) is None, pictures)
+        raise
+
+
 def check_readable(features: Features, pictures: Sequence[Picture]) -> None:
     read_all(lambda picture: features.prepare(picture) is None, pictures)
+
+
+def check_files(features: Features, dataset: Dataset) -> None:
+    """Before work that would otherwise meet broken files a few at a time."""
+    check_readable(features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)])
 
 
 def _batches(features: Features, state: Any, pictures: Sequence[Picture]) -> Iterator[Any]:

@@ -26,14 +26,14 @@ _LEAST_QUERIES_A_CLASS = 4
 def held_out_classes(classes: Sequence[str], settings: "CalibrationSettings", seed: int) -> list[np.ndarray]:
     """The class numbers that each fold holds out, with classes of one group side by side."""
     rng = np.random.default_rng([seed, 1])
-    groups = group_numbers(classes)
+    groups, count = group_numbers(classes), settings.folds_for(len(classes))
     order = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(classes)))
-    share = 1 / settings.folds if settings.folds > 1 else settings.held_out
+    share = 1 / count if count > 1 else settings.held_out
     if (groups.max() + 1) * share < 2:
         # Too few groups to hold out whole ones, so every fold gets some of each.
         order = order[np.argsort(np.arange(len(order)) * (5**0.5 - 1) / 2 % 1)]
-    if settings.folds > 1:
-        folds = np.array_split(order, min(settings.folds, len(order) // 2))
+    if count > 1:
+        folds = np.array_split(order, min(count, len(order) // 2))
     else:
         folds = [order[: np.clip(round(share * len(order)), 2, len(order) - 2)]]
     return [fold[np.argsort(groups[fold], kind="stable")] for fold in folds]
@@ -55,7 +55,8 @@ class Fitter:
         self._features(scorer.features, held_out, scorer.state)
 
     def _never_trained_on(self, settings: "CalibrationSettings") -> tuple[int, ...]:
-        return tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if settings.folds == 1 else ()
+        single = settings.folds_for(len(self.known.classes)) == 1
+        return tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if single else ()
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
         classes = self.known.classes
@@ -80,20 +81,26 @@ class Fitter:
             )
         return self._extracted[key]
 
-    def train(self, features: Features, model: Model, held_out: tuple[int, ...] = ()) -> Scorer:
-        """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
-        state, signals, background = self._features(features, held_out)
-        earlier = self._latest.get(key := (features, model.kind, held_out))
-        previous = earlier.knowledge if earlier and model.extends(earlier.model) else None
+    def _known(self, features: Features, held_out: tuple[int, ...]) -> Known:
+        _, signals, background = self._features(features, held_out)
         if not self.known.background:
             background = signals
         elif held_out:
             background = trees.take(background, np.flatnonzero(~self._held_out_background()))
         groups = group_numbers(self.known.classes)
-        known = Known(signals, self.known.class_numbers, background, self.seed, previous, groups)
-        if held_out:
-            known = known.of_classes(~np.isin(np.arange(len(groups)), held_out))
-        self._latest[key] = Scorer(features, state, model, trees.to_host(model.fit(known)), self.seed)
+        known = Known(signals, self.known.class_numbers, background, self.seed, groups=groups)
+        return known.of_classes(~np.isin(np.arange(len(groups)), held_out)) if held_out else known
+
+    def train(
+        self, features: Features, model: Model, held_out: tuple[int, ...] = (), settled: Model | None = None
+    ) -> Scorer:
+        """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
+        earlier = self._latest.get(key := (features, model.kind, held_out))
+        previous = earlier.knowledge if earlier and model.extends(earlier.model) else None
+        knowledge = trees.to_host(
+            (settled or model).fit(replace(self._known(features, held_out), previous=previous))
+        )
+        self._latest[key] = Scorer(features, self._features(features, held_out)[0], model, knowledge, self.seed)
         return self._latest[key]
 
     def _held_out_background(self) -> np.ndarray:
@@ -112,17 +119,17 @@ class Fitter:
             return self.train(features, model)
         self.known.require(classes=4, pictures=2, purpose="Fitting and calibrating")
         folds = held_out_classes(self.known.classes, settings, self.seed)
-        trials = defaultdict(list)
+        trials, settled = defaultdict(list), model.settled(self._known(features, ())) if len(folds) > 1 else model
         for fold in folds:
-            scorer = self.train(features, model, tuple(fold))
+            scorer = self.train(features, model, tuple(fold), settled)
             for level, scores, same in self._trials(scorer, fold, settings, len(folds)):
                 trials[level].append((scores / model.evidence_terms(scorer.knowledge), same))
         levels = {level: trees.concatenate(found) for level, found in sorted(trials.items())}
         levels = {k: (s, same) for k, (s, same) in levels.items() if len(set(same[np.isfinite(s)])) == 2}
         if not levels:
             raise OneshotError("Too few of the known pictures can be scored to calibrate on. Are they blank?")
-        if settings.folds > 1:
-            scorer = self.train(features, model)
+        if len(folds) > 1:
+            scorer = self.train(features, model, (), settled)
         calibration = fit_calibration(levels)
         return replace(scorer, calibration=calibration.for_terms(model.evidence_terms(scorer.knowledge)))
 

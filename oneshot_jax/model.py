@@ -131,6 +131,13 @@ class Model(Plugin):
 
     # What follows is optional.
 
+    def settled(self, known: Known) -> "Model":
+        """With any settings that `fit` would choose for itself filled in.
+
+        Calibration's trial fits all use these, so that their scores are on the final fit's scale.
+        """
+        return self
+
     def prior_posterior(self, knowledge: Any) -> Any:
         """The posterior after no examples, for the prior-only control."""
         return None

@@ -16,10 +16,10 @@ from oneshot_jax.lessons import KnownPictures
 from oneshot_jax.recognizer import Recognizer
 
 
-def open_data(config: Config, data: Any, background: Any = None) -> Dataset:
+def open_data(config: Config, data: Any, background: Any = None, most: int | None = None) -> Dataset:
     """The config's data, or the user's in its place, with no picture under two labels."""
     rank = config.features.array_rank
-    dataset = open_dataset(data, config.data, rank)
+    dataset = open_dataset(data, config.data, rank).within(most)
     if background is not None:
         dataset = replace(dataset, background=as_pictures(background, rank))
     pictures, count = [*dataset.pictures, *dataset.background], len(dataset.pictures)
@@ -68,7 +68,7 @@ def fit(
     an earlier fit to add to; its classes are relearned.
     """
     config = load_config(config, changes)
-    dataset = open_data(config, data, background)
+    dataset = open_data(config, data, background, config.data.known_pictures)
     known, fitter = KnownPictures.of(dataset), Fitter(dataset, config.seed)
     if extend:
         _check_extensible(extend, config, known)

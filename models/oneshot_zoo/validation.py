@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from oneshot_jax.evaluation.metrics import equal_error_rate
 from oneshot_jax.model import Known
 
 _FOLDS = 3
@@ -36,10 +35,27 @@ def unit(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
+class Pairs:
+    """Every pair of some pictures."""
+
+    def __init__(self, classes: Int[np.ndarray, " pictures"]):
+        same = classes[:, None] == classes
+        self._sides = [np.flatnonzero(np.triu(side, 1)) for side in (same, ~same)]
+
+    def error(self, products: Float[np.ndarray, "pictures pictures"]) -> float:
+        """The equal-error rate of telling pairs apart by their cosine, given the pictures' inner products."""
+        lengths = np.sqrt(np.maximum(products.diagonal(), 1e-30))
+        cosines = (products / lengths / lengths[:, None]).ravel()
+        same, different = (np.sort(cosines[side]) for side in self._sides)
+        if not len(same):
+            return 0.5
+        # Two plain sorts are ten times as fast as a whole ROC curve, and this runs for every setting tried.
+        false_alarms = 1 - np.searchsorted(different, same) / len(different)
+        return float(np.maximum(np.arange(len(same)) / len(same), false_alarms).min())
+
+
 def pair_error(vectors: Float[np.ndarray, "pictures d"], classes: Int[np.ndarray, " pictures"]) -> float:
-    """The equal-error rate of telling pairs apart by their cosine."""
-    first, second = np.triu_indices(len(classes), 1)
-    return equal_error_rate((unit(vectors) @ unit(vectors).T)[first, second], classes[first] == classes[second])
+    return Pairs(classes).error(vectors @ vectors.T)
 
 
 def spread_sample(known: Known, most: int) -> np.ndarray:

@@ -25,6 +25,7 @@ def main() -> None:
     # Its idle threads spin, and take the cores from JAX's.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     _keep_compiled_kernels()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from oneshot_jax.cli.commands import app
 
     try:

@@ -63,6 +63,15 @@ class Dataset:
         )
         return self.select(row for rows in kept for row in rows.tolist())
 
+    def within(self, total: int | None) -> "Dataset":
+        """Thinned to about `total` pictures, if there are more, but never below four a class."""
+        if total is None or len(self.pictures) <= total:
+            return self
+        sizes = np.sort([len(rows) for rows in self.rows.values()])
+        # What small classes leave of their share goes to the others.
+        shares = (total - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)
+        return self.thinned(max(int(shares.max()), 4))
+
     def matching(self, *patterns: str) -> list[str]:
         """The classes whose label, or its end after a `/`, is or matches one of the patterns."""
         patterns = tuple(map(normalised, patterns))

@@ -13,7 +13,7 @@ from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.protocol import Episode, Protocol, Split
 from oneshot_jax.evaluation.results import Entry, Evaluation, Exhibit, rows_of
 from oneshot_jax.evaluation.sweep import FinishedRun, points
-from oneshot_jax.extraction import check_readable
+from oneshot_jax.extraction import check_files
 from oneshot_jax.fitting import Fitter
 from oneshot_jax.progress import track
 from oneshot_jax.recognizer import Recognizer
@@ -42,9 +42,9 @@ def contest(
 class _Bench:
     """One division into known and test classes, with all that the points of a sweep can share."""
 
-    def __init__(self, split: Split):
+    def __init__(self, split: Split, known_pictures: int | None):
         self.split, self.runner = split, EpisodeRunner()
-        self.fitter = Fitter(split.known, split.seed)
+        self.fitter = Fitter(split.known.within(known_pictures), split.seed)
         self.control_fitter = Fitter(split.known.thinned(_CONTROL_PICTURES), split.seed)
 
     def exhibit(self, config: Config) -> Exhibit:
@@ -81,7 +81,7 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
         return evaluate_saved(config, data, changes or {})
     started, config = time.perf_counter(), load_config(config, changes)
     sweep, dataset = points(config), open_data(config, data)
-    check_readable(config.features, [p for p in (*dataset.pictures, *dataset.background) if callable(p.source)])
+    check_files(config.features, dataset)
     # Points that divide the classes alike share fits. Controls run once for each way of testing.
     divisions = defaultdict(list)
     first_of_its_test: dict[Any, int] = {}
@@ -94,7 +94,8 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
     for (seed, protocol), numbers in divisions.items():
         most_shots = max(sweep[number][1].protocol.shots for number in numbers)
         splits = list(protocol.replace(shots=most_shots).splits(dataset, seed))
-        for bench in track(map(_Bench, splits), "Repeats", len(splits)):
+        for split in track(splits, "Repeats", len(splits)):
+            bench = _Bench(split, config.data.known_pictures)
             for number in numbers:
                 entries[number] += bench.resumed(sweep[number][1], number in first_of_its_test.values())
             if own in numbers and bench.split.seed == seed:

@@ -14,6 +14,7 @@ from oneshot_jax.errors import OneshotError, note, suggestion
 from oneshot_jax.evaluation.detection import halves, shuffled
 from oneshot_jax.evaluation.metrics import equal_error_rate
 from oneshot_jax.evaluation.results import versions
+from oneshot_jax.extraction import check_files
 from oneshot_jax.fitting import Fitter
 from oneshot_jax.inference import verdict
 from oneshot_jax.inference.agreement import agreement
@@ -92,7 +93,7 @@ class _Trial:
         self.teaching = own[held_out:][: self.settings.shots * self.settings.episodes]
         self.queries = own[:held_out] + absent[: self.settings.queries]
         self.present = np.arange(len(self.queries)) < held_out
-        self.fitter = Fitter(replace(known, background=for_fitting), config.seed)
+        self.fitter = Fitter(replace(known.within(config.data.known_pictures), background=for_fitting), config.seed)
 
     def episodes(self, scorer: Scorer) -> list[Any]:
         codes, shots = scorer.codes(self.teaching), self.settings.shots
@@ -149,7 +150,7 @@ def compare(
     """
     config = load_config(config, changes)
     configs = [config] if against is None else [config, _with_other_prior(config, against)]
-    dataset = open_data(config, data)
+    check_files(config.features, dataset := open_data(config, data))
     trial = _Trial(dataset, label := _chosen_class(dataset, config, label), config)
     budget = Budget(config.seed, config.compare.max_seconds / len(configs))
     scorers, sides = [trial.fitter.train(one.features, one.model) for one in configs], []

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from arviz_stats.base import array_stats
 from jax.experimental.multihost_utils import broadcast_one_to_all
-from numpyro.infer import NUTS, init_to_median
+from numpyro.infer import NUTS, init_to_median, init_to_sample
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
@@ -112,14 +112,16 @@ Program = Callable[[Any], Any]
 """A NumPyro program of one argument, a tree of arrays."""
 
 
-def initialised(program: Program, data: Any, key: Any) -> Any:
-    return initialize_model(key, program, model_args=(data,), init_strategy=init_to_median(num_samples=3))
+def initialised(program: Program, data: Any, key: Any, dispersed: bool = False) -> Any:
+    start = init_to_sample if dispersed else init_to_median(num_samples=3)
+    return initialize_model(key, program, model_args=(data,), init_strategy=start)
 
 
 @float64
 @kernel
 def _positions(data: Any, keys: Any, *, program: Program) -> Any:
-    return jax.lax.map(lambda key: initialised(program, data, key).param_info.z, keys)
+    # Chains that start together can all miss a mode and still pass R-hat.
+    return jax.lax.map(lambda key: initialised(program, data, key, dispersed=True).param_info.z, keys)
 
 
 @functools.cache

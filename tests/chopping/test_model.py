@@ -12,9 +12,10 @@ import oneshot_jax as oneshot
 from oneshot_jax import cache
 from oneshot_jax.model import Known
 from oneshot_zoo.chopping import graph
-from oneshot_zoo.chopping.linear_learners import Logistic, Ridge
+from oneshot_zoo.chopping.logistic import Logistic
 from oneshot_zoo.chopping.model import Chopping
 from oneshot_zoo.chopping.predictors import Gaussians, Predictors
+from oneshot_zoo.chopping.ridge import Ridge
 from oneshot_zoo.chopping.splits import draw_splits
 
 RNG = np.random.default_rng(0)
@@ -66,7 +67,8 @@ def test_neither_the_batch_size_nor_extending_changes_the_model(symbols, unseen,
 
 
 def test_a_killed_fit_resumes_and_gives_the_same_model(symbols, own_cache, monkeypatch):
-    whole, trained, train = oneshot.fit(CHOPPING, symbols), [], Chopping._train
+    changes = CMIM | {"model.splits": 64}
+    whole, trained, train = oneshot.fit(CHOPPING, symbols, changes=changes), [], Chopping._train
 
     def dying(self, trainer, known, labels, numbers):
         if numbers[0] >= last:
@@ -78,9 +80,9 @@ def test_a_killed_fit_resumes_and_gives_the_same_model(symbols, own_cache, monke
     monkeypatch.setattr(Chopping, "_train", dying)
     last = 32
     with pytest.raises(KeyboardInterrupt):
-        oneshot.fit(CHOPPING, symbols)
+        oneshot.fit(CHOPPING, symbols, changes=changes)
     last = 64
-    assert_same_model(whole, oneshot.fit(CHOPPING, symbols))
+    assert_same_model(whole, oneshot.fit(CHOPPING, symbols, changes=changes))
     assert sorted(trained) == list(range(64))
     assert not list((own_cache / "checkpoints").iterdir())
 
@@ -91,9 +93,11 @@ def test_smart_chopping_retrains_without_the_hardest_class():
         np.float32
     )
     known, calls = Known(signals, classes, signals, 0), []
-    trainer = Ridge(penalty=0.01).trainer(known)
+    trainer = Ridge(penalty=0.01, spread=0).trainer(known)
     labels = np.array([[1, 1, 1, -1, -1, -1]], np.int8)
-    Chopping(smart=1)._train(lambda split, n: calls.append(split) or trainer(split, n), known, labels, np.zeros(1))
+    Chopping(smart=1)._train(
+        lambda split, n: calls.append(split) or trainer(split, n), known, labels, np.zeros(1, int)
+    )
     assert calls[1].tolist() == [[1, 1, 0, -1, -1, -1]]
 
 
@@ -103,7 +107,7 @@ def test_linear_learners_match_scikit_learn():
     known, splits = Known(signals, classes, signals, 0), draw_splits(6, 6, 1, 0)
     alpha, centred = 0.3 * 180 * signals.var(0).mean(), signals - signals.mean(0)
     ridge, peer = (
-        Ridge(penalty=0.3).trainer(known)(splits, [0]),
+        Ridge(penalty=0.3, spread=0).trainer(known)(splits, [0]),
         linear_model.Ridge(alpha).fit(signals, splits[0, classes]),
     )
     assert_allclose([*ridge.weights[0], ridge.bias[0]], [*peer.coef_, peer.intercept_], atol=1e-4)
@@ -111,6 +115,33 @@ def test_linear_learners_match_scikit_learn():
         centred, splits[0, classes]
     )
     assert_allclose(Logistic(penalty=0.3).trainer(known)(splits, [0]).weights, peer.coef_, atol=0.01)
+
+
+def test_ridge_draws_have_the_shape_of_bayesian_regressions_posterior():
+    classes, rng = np.repeat(np.arange(6), 30), np.random.default_rng(0)
+    signals = (rng.normal(size=(180, 40)) @ rng.normal(size=(40, 40))).astype(np.float32)
+    known, splits = Known(signals, classes, signals, 0), draw_splits(6, 6, 1, 0).repeat(8000, 0)
+    drawn, solved = (Ridge(penalty=0.3, spread=s).trainer(known)(splits, [0]).weights for s in (0.5, 0))
+    centred = signals - signals.mean(0)
+    precision = centred.T @ centred + 0.3 * 180 * signals.var(0).mean() * np.eye(40)
+    whitened = np.cov(((drawn - solved) @ np.linalg.cholesky(precision)).T)
+    assert_allclose(whitened / whitened.diagonal().mean(), np.eye(40), atol=0.08)
+    assert_allclose((centred @ (drawn - solved).T).std(0), 0.5 * (centred @ solved[0]).std(), rtol=0.05)
+
+
+def test_draws_see_what_a_few_known_classes_do_not_differ_in():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+    data = rng.normal(size=(40, 200))[labels] + 1.5 * rng.normal(size=(400, 200)), labels
+    changes = {
+        "features.kind": "vectors",
+        "protocol.test_classes": 25,
+        "protocol.queries": 5,
+        "calibration.lessons": 40,
+    }
+    chosen, none = (
+        oneshot.evaluate("chopping", data, changes=changes | c) for c in ({}, {"model.learner.spread": 0})
+    )
+    assert chosen.error < 0.7 * none.error
 
 
 def test_a_response_that_never_varies_gives_finite_evidence():

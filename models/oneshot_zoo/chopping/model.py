@@ -70,6 +70,9 @@ class Chopping(Model):
     def labels(self, classes: int, seed: int) -> np.ndarray:
         return draw_splits(classes, self.classes_per_split or classes, self.splits, seed)
 
+    def settled(self, known: Known) -> "Chopping":
+        return self.replace(learner=self.learner.settled(known))
+
     def fit(self, known: Known) -> Predictors:
         width = as_vectors(trees.take(known.signals, slice(1))).shape[1]
         limits.MEMORY.check(8 * self.splits * width, "The split predictors", "Lower model.splits.")
@@ -79,17 +82,15 @@ class Chopping(Model):
         # Every process must train the same splits, whatever its own cache holds.
         resumed = checkpoint.resume(Predictors) if jax.process_count() == 1 else None
         done = [start] if (start := resumed or known.previous) else []
-        todo, size = np.arange(sum(map(trees.length, done)), len(labels)), self.batch * jax.device_count()
-        trainer, batches = (
-            self.learner.trainer(known),
-            [todo[n : n + size] for n in range(0, len(todo), size)],
-        )
+        first, size = sum(map(trees.length, done)), self.learner.batch or self.batch * jax.device_count()
+        trainer, starts = self.learner.trainer(known), range(first - first % size, len(labels), size)
 
-        def train(numbers: np.ndarray) -> Predictors:
-            full = trees.padded(numbers, size)
-            return trees.take(self._train(trainer, known, labels[full], full), slice(len(numbers)))
+        def train(start: int) -> Predictors:
+            numbers = np.minimum(np.arange(start, start + size), len(labels) - 1)
+            predictors = self._train(trainer, known, labels[numbers], numbers)
+            return trees.take(predictors, slice(max(first - start, 0), len(labels) - start))
 
-        for predictors in track(job_map(train, batches), "Training splits", len(batches)):
+        for predictors in track(job_map(train, starts), "Training splits", len(starts)):
             done.append(predictors)
             if checkpoint.is_due():
                 checkpoint.save(trees.concatenate(done))

@@ -57,6 +57,12 @@ class Learner(Plugin):
     """Extends a labelling of the known classes to all pictures."""
 
     group: ClassVar[str] = "learners"
+    batch: ClassVar[int | None] = None
+    """If set, splits always come in the same runs of this many, whatever the model's own `batch`."""
+
+    def settled(self, known: Known) -> "Learner":
+        """As for a model."""
+        return self
 
     @abstractmethod
     def trainer(self, known: Known) -> Trainer:

@@ -74,16 +74,21 @@ class Constellation(Model):
     )
     max_seconds: float = setting(300.0, "Time that a sampler may take to learn one class.", gt=0)
 
+    def _wholes(self, known: Known) -> Known:
+        if getattr(known.signals, "whole", None) is None:
+            raise OneshotError("model.whole_weight needs regions with a whole picture: set features.whole.")
+        views = [known.signals.whole, *([mirrored(known.signals).whole] if self.mirrored else [])]
+        return Known(trees.concatenate(views), np.tile(known.classes, len(views)), None, known.seed)
+
+    def settled(self, known: Known) -> "Constellation":
+        return self.replace(whole=self.whole.settled(self._wholes(known))) if self.whole_weight else self
+
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
             raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
         background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
         context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
-        whole = None
-        if self.whole_weight:
-            if known.signals.whole is None:
-                raise OneshotError("model.whole_weight needs features that describe the whole picture.")
-            whole = self.whole.fit(Known(known.signals.whole, known.classes, known.background.whole, known.seed))
+        whole = self.whole.fit(self._wholes(known)) if self.whole_weight else None
         return Knowledge(background, checked(self.prior, context, self.components, self.parts), whole)
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:

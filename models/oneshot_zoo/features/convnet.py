@@ -1,7 +1,9 @@
 """Embeddings from a small network trained on the known classes alone."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +12,23 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from PIL import Image
 
 from oneshot_jax import trees
-from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.dataset import Dataset, group_numbers
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.extraction import read_all
-from oneshot_jax.model import Features
-from oneshot_jax.parallel import kernel, resident
+from oneshot_jax.model import Features, Known
+from oneshot_jax.parallel import in_batches, kernel, resident
 from oneshot_jax.plugin import setting
+from oneshot_zoo.features import texture_blend
 from oneshot_zoo.features.convnet_network import SHRINKAGE, Moments, Network
+from oneshot_zoo.features.histograms import textures_of_each
 from oneshot_zoo.features.warps import Warps, warp
 
 _INK_SPREADS = 2.2
+
+
+class State(NamedTuple):
+    networks: dict[str, np.ndarray]
+    blend: texture_blend.Blend | None
 
 
 def as_named(tree: Any) -> dict[str, np.ndarray]:
@@ -56,7 +65,7 @@ def _around_ink(image: Image.Image) -> Image.Image:
 class Convnet(Features):
     """Five-layer networks, trained with optax on the known classes and averaged over warped views."""
 
-    state_type: ClassVar[Any] = dict[str, np.ndarray]
+    state_type: ClassVar[Any] = State
     batch: ClassVar[int] = 64
     trained: ClassVar[bool] = True
     is_embedding: ClassVar[bool] = True
@@ -72,24 +81,53 @@ class Convnet(Features):
     warps: Warps = setting({}, "")
     symmetries_are_new_classes: bool = setting(False, "Train on turned and mirrored copies as other classes.")
     views: int = setting(8, "Views averaged for each picture: itself, then mild warps.", ge=1)
+    texture: float | None = setting(None, "Share given to texture histograms. Chosen if unset.", ge=0, le=1)
 
     def network(self, key: PRNGKeyArray) -> Network:
         return Network(self.size, 3 if self.colour else 1, self.width, key)
 
-    def prepare(self, picture: Picture) -> np.ndarray:
+    def prepare(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         image = _around_ink(picture.image()) if self.centre_ink else picture.image()
-        return np.atleast_3d(square(image, self.size, "RGB" if self.colour else "L"))
+        pixels = np.atleast_3d(square(image, self.size, "RGB" if self.colour else "L"))
+        return pixels, square(image, texture_blend.SIDE, "L")
 
-    def fit(self, known: Dataset, seed: int) -> dict[str, np.ndarray]:
-        from oneshot_zoo.features.convnet_training import train
+    def fit(self, known: Dataset, seed: int) -> State:
+        from oneshot_zoo.features.convnet_training import Course, train
 
-        pixels = np.stack(read_all(self.prepare, known.pictures))
-        return as_named(trees.stack([train(self, pixels, known, seed + 1000 * n) for n in range(self.networks)]))
+        (pixels, grey), groups = trees.stack(read_all(self.prepare, known.pictures)), group_numbers(known.classes)
+        everything = Known(pixels, known.class_numbers, None, seed, groups=groups)
+        spared = [
+            texture_blend.spared_classes(len(groups), number, seed) if self.texture is None else np.zeros(0, int)
+            for number in range(self.networks)
+        ]
+        courses = [
+            Course(~np.isin(np.arange(len(groups)), own), seed + 1000 * number) for number, own in enumerate(spared)
+        ]
+        networks = train(self, everything, courses)
+        if self.texture == 0:
+            return State(as_named(networks), None)
 
-    def extractor(self, state: dict[str, np.ndarray]) -> Callable[[np.ndarray], Array]:
+        def trial(number: int) -> texture_blend.Trial:
+            rows, one = (
+                texture_blend.tried_rows(everything, spared[number]),
+                trees.take(networks, np.array([number])),
+            )
+            embed = functools.partial(_mean_embedding, *one, settings=self)
+            return texture_blend.Trial(rows, in_batches(embed, pixels[rows], self.batch))
+
+        textures = replace(everything, signals=in_batches(textures_of_each, grey, self.batch))
+        trials = [trial(number) for number in range(self.networks) if len(spared[number])]
+        return State(as_named(networks), texture_blend.fit_blend(textures, self.texture, trials))
+
+    def extractor(self, state: State) -> Callable[[tuple[np.ndarray, np.ndarray]], Any]:
         network = jax.eval_shape(lambda: self.network(jax.random.key(0)))
-        trained = resident(from_named((network, [(0, 0)] * (len(network.layers) + 1)), state))
-        return lambda pixels: _mean_embedding(*trained, pixels, settings=self)
+        trained = resident(from_named((network, [(0, 0)] * (len(network.layers) + 1)), state.networks))
+
+        def extract(batch: tuple[np.ndarray, np.ndarray]) -> Any:
+            embeddings = _mean_embedding(*trained, batch[0], settings=self)
+            return state.blend(np.asarray(embeddings), textures_of_each(batch[1])) if state.blend else embeddings
+
+        return extract
 
 
 @kernel
@@ -106,7 +144,7 @@ def _mean_embedding(
         strength = jnp.where(view == 0, 0, 0.5)
         seen = views(pixels, jnp.zeros(len(pixels), int), keys, settings.warps, strength)
         return jnp.hstack(
-            [trees.take(networks, n)(seen, trees.take(moments, n))[0] for n in range(settings.networks)]
+            [trees.take(networks, n)(seen, trees.take(moments, n))[0] for n in range(trees.length(networks))]
         )
 
     mean = jax.lax.map(embed, jnp.arange(settings.views)).mean(0)

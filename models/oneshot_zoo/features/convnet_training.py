@@ -1,17 +1,18 @@
 """Training the network so that pictures of one class land together."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from oneshot_jax import trees
 from oneshot_jax.cache import Checkpoint
-from oneshot_jax.data.dataset import Dataset, group_numbers
+from oneshot_jax.model import Known
 from oneshot_jax.parallel import kernel, thread_map
 from oneshot_jax.progress import track
 from oneshot_zoo.features.convnet import Convnet, as_named, from_named, views
@@ -23,6 +24,13 @@ _PAIRS = 32
 _PAIR_SHARPNESS = 10.0
 _CENTRE_SHARPNESS = 16.0
 _MARGIN = 0.1
+
+
+class Course(NamedTuple):
+    """What one network trains on."""
+
+    classes: Bool[np.ndarray, " classes"]
+    seed: int
 
 
 class _Trained(NamedTuple):
@@ -87,33 +95,46 @@ def _start(seed: int, *, settings: Convnet, classes: int) -> tuple[_Trained, Any
     return trained, _optimiser(settings).init(trained)
 
 
-def train(settings: Convnet, pixels: np.ndarray, known: Dataset, seed: int) -> tuple[Network, Moments]:
-    """Resumes from a checkpoint if the same training was interrupted."""
-    symmetries = 8 if settings.symmetries_are_new_classes else 1
-    rows, groups, steps = list(known.rows.values()), group_numbers(known.classes), settings.steps
+def _batch(settings: Convnet, known: Known, course: Course, *index: int) -> _Batch:
+    """Two pictures each of some classes, from as few groups as possible: those are the hard rivals."""
+    rng, groups = np.random.default_rng([course.seed, *index]), np.asarray(known.groups)
+    order = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(groups)))
+    classes = order[course.classes[order]][:_PAIRS]
+    chosen = np.concatenate([rng.choice(known.rows[number], 2, replace=False) for number in classes])
+    symmetry = np.full(len(chosen), rng.integers(_symmetries(settings)))
+    target = np.repeat(classes, 2) * _symmetries(settings) + symmetry
+    return _Batch(known.signals[chosen], symmetry, target, rng.integers(2**31, dtype=np.int32))
 
-    def batch(*index: int) -> _Batch:
-        """Two pictures each of some classes, from as few groups as possible: those are the hard rivals."""
-        rng = np.random.default_rng([seed, *index])
-        classes = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(groups)))[:_PAIRS]
-        chosen = np.concatenate([rng.choice(rows[number], 2, replace=False) for number in classes])
-        symmetry = np.full(len(chosen), rng.integers(symmetries))
-        target = np.repeat(classes, 2) * symmetries + symmetry
-        return _Batch(pixels[chosen], symmetry, target, rng.integers(2**31, dtype=np.int32))
+
+def _symmetries(settings: Convnet) -> int:
+    return 8 if settings.symmetries_are_new_classes else 1
+
+
+def _train(settings: Convnet, known: Known, course: Course, checkpoint: Checkpoint) -> tuple[Network, Moments]:
+    batch, steps = functools.partial(_batch, settings, known, course), settings.steps
 
     def shard(trained: _Trained, step: int, number: int) -> _Trained:
         return jax.block_until_ready(_gradient(trained, batch(step, number), settings=settings))
 
-    progress: Any = (0, *_start(seed, settings=settings, classes=symmetries * len(rows) * settings.class_centres))
-    checkpoint = Checkpoint(trees.digest(settings.fingerprint(), str(seed), pixels, known.class_numbers, groups))
+    centres = _symmetries(settings) * len(known.rows) * settings.class_centres
+    progress: Any = (0, *_start(course.seed, settings=settings, classes=centres))
     if saved := checkpoint.resume(dict[str, np.ndarray]):
         progress = from_named(progress, saved)
     first, trained, state = progress
     for step in track(range(first, steps), "Training the network", steps - int(first)):
         gradients = list(thread_map(functools.partial(shard, trained, step), range(_SHARDS)))
         trained, state = _step(trained, state, gradients, settings=settings)
-        if checkpoint.is_due():
+        if checkpoint.is_due() or step == steps - 1:
             checkpoint.save(as_named((step + 1, trained, state)))
-    checkpoint.clear()
     samples = [_moments(trained.network, batch(steps, number), settings=settings) for number in range(32)]
     return trees.to_host(trained.network), jax.tree.map(lambda moments: moments.mean(0), trees.stack(samples))
+
+
+def train(settings: Convnet, known: Known, courses: Sequence[Course]) -> tuple[Network, Moments]:
+    """A network for each course, stacked. If the same training was interrupted, it resumes."""
+    job = trees.digest(settings.fingerprint(), known.signals, known.classes, known.groups)
+    checkpoints = [Checkpoint(trees.digest(job, course)) for course in courses]
+    networks = [_train(settings, known, *own) for own in zip(courses, checkpoints, strict=True)]
+    for checkpoint in checkpoints:
+        checkpoint.clear()
+    return trees.stack(networks)

@@ -22,22 +22,23 @@ from oneshot_zoo.features.vision_transformer import VisionTransformer
 
 
 @kernel
-def _embed(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"]) -> Array:
-    return network(pixels)[0][:, 0]
+def _embed(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, middle: float) -> Array:
+    tokens = network(pixels).class_tokens
+    return jnp.hstack([tokens[-1], middle * tokens[len(tokens) // 2]]) if middle else tokens[-1]
 
 
 @kernel
 def _attended(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, count: int) -> Regions:
-    tokens, attention = network(pixels)
+    class_tokens, patches, attention = network(pixels)
     side = pixels.shape[1] // network.patch
-    chosen = jax.lax.top_k(attention[:, 1:], min(count, side * side))[1]
+    chosen = jax.lax.top_k(attention, min(count, side * side))[1]
     regions: Any = (
         (jnp.stack([chosen % side, chosen // side], -1) + 0.5) / side,
         jnp.full(chosen.shape, 1 / side),
-        jnp.take_along_axis(tokens[:, 1:], chosen[..., None], 1),
+        jnp.take_along_axis(patches, chosen[..., None], 1),
         jnp.ones(chosen.shape, bool),
         jnp.ones((len(pixels), 2)),
-        tokens[:, 0],
+        class_tokens[-1],
     )
     return Regions(*regions)
 
@@ -76,9 +77,13 @@ class _Dinov2(Features):
 class Dinov2Embedding(_Dinov2):
     """DINOv2's class token."""
 
+    middle: float = setting(
+        0.0, "Weight of the middle block's token too, which keeps more of colour and form.", ge=0
+    )
+
     def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Array]:
         network = self.network(state)
-        return lambda pixels: _embed(network, pixels)
+        return lambda pixels: _embed(network, pixels, middle=self.middle)
 
 
 class Dinov2Regions(_Dinov2):

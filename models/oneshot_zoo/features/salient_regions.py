@@ -1,6 +1,5 @@
 """Salient regions with descriptors of their appearance (the constellation paper's section 3.1)."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -8,19 +7,21 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float
 from PIL import Image
 from pydantic import model_validator
 
+from oneshot_jax import trees
+from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
-from oneshot_jax.gradients import locally_normalised, orientation_histograms
+from oneshot_jax.extraction import read_some
+from oneshot_jax.gradients import orientation_histograms
 from oneshot_jax.model import Features
 from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Regions
-from oneshot_zoo.features import kadir_brady
-
-_WHOLE_SIDE = 96
+from oneshot_zoo.features import kadir_brady, whole_picture
+from oneshot_zoo.features.whole_picture import Vocabulary
 
 
 class Prepared(NamedTuple):
@@ -30,7 +31,7 @@ class Prepared(NamedTuple):
     canvas: np.ndarray
     size: np.ndarray
     transposed: np.ndarray
-    whole: np.ndarray
+    whole: np.ndarray | None
 
 
 def _crops(picture: Prepared, centres: Array, half_sides: Array, side: int) -> Float[Array, "regions side side"]:
@@ -60,19 +61,6 @@ def _standardised(patch: Float[Array, "11 11"]) -> Float[Array, " 121"]:
     return ((patch - patch.mean()) / (patch.std() + 0.02)).ravel()
 
 
-def _whole(grey: UInt8[Array, "side side"]) -> Float[Array, " whole"]:
-    """Gradient histograms on grids of 8, 4 and 2 cells a side, signed and unsigned."""
-    levels, image = [], grey / 255
-    for cells in (8, 4, 2):
-        signed = orientation_histograms(jnp.pad(image, 1, mode="edge"), cells, 16, True)
-        unsigned = signed[..., :8] + signed[..., 8:]
-        levels += [
-            jnp.sqrt(locally_normalised(histograms)).ravel() * (8 / cells) ** 0.5
-            for histograms in (signed, unsigned)
-        ]
-    return jnp.concatenate(levels)
-
-
 @kernel
 def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
@@ -83,17 +71,10 @@ def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
         position, extent = (
             jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
         )
-        fields: list[Any] = [
-            position,
-            radii / unit,
-            jax.vmap(describe)(crops),
-            found,
-            extent,
-            _whole(picture.whole),
-        ]
-        if settings.mirrored:
-            fields += [jax.vmap(describe)(crops[..., ::-1]), _whole(picture.whole[:, ::-1])]
-        return Regions(*fields)
+        mirrored = jax.vmap(describe)(crops[..., ::-1]) if settings.mirrored else None
+        return Regions._make(
+            [position, radii / unit, jax.vmap(describe)(crops), found, extent, None, mirrored, None]
+        )
 
     return jax.lax.map(one, pictures)
 
@@ -101,6 +82,7 @@ def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
 class SalientRegions(Features):
     """Kadir and Brady's regions in the grey picture, each with a descriptor."""
 
+    state_type: ClassVar[Any] = Vocabulary | None
     signal_type: ClassVar[Any] = Regions
     batch: ClassVar[int] = 8
     costly: ClassVar[bool] = True
@@ -111,6 +93,7 @@ class SalientRegions(Features):
     largest: int = setting(24, "Greatest radius.", ge=2, le=kadir_brady.LARGEST_RADIUS)
     descriptor: Literal["gradients", "pixels"] = setting("gradients", "Histograms, or the paper's 11 x 11 patches.")
     context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
+    whole: bool = setting(False, "Describe the whole picture too, with a vocabulary learned from the known ones.")
     mirrored: bool = setting(False, "Describe the mirror image too.")
 
     @model_validator(mode="after")
@@ -124,7 +107,8 @@ class SalientRegions(Features):
         return kadir_brady.Layout(self.area, self.smallest, self.largest)
 
     def prepare(self, picture: Picture) -> Prepared:
-        image = picture.image().convert("L")
+        original = picture.image()
+        image = original.convert("L")
         transposed = image.height > image.width
         wide = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
         width = int(math.sqrt(self.area * min(wide.width / wide.height, kadir_brady.MOST_ELONGATED)) + 0.5)
@@ -134,8 +118,25 @@ class SalientRegions(Features):
             np.zeros(self.layout.canvas, np.uint8),
         )
         canvas[: size[1], : size[0]] = grey
-        runs, whole = kadir_brady.flatten(grey, self.layout), square(image, _WHOLE_SIDE, "L")
+        runs = kadir_brady.flatten(grey, self.layout)
+        whole = square(original, whole_picture.SIDE, "RGB") if self.whole else None
         return Prepared(runs, canvas, np.array(size, np.int32), np.array(transposed), whole)
 
-    def extractor(self, state: None) -> Callable[[Prepared], Regions]:
-        return functools.partial(_extract, settings=self)
+    def fit(self, known: Dataset, seed: int) -> Vocabulary | None:
+        if not self.whole:
+            return None
+        sample = trees.stack(read_some(self.prepare, known.pictures, whole_picture.PICTURES_FOR_VOCABULARY))
+        return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
+
+    def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
+        def described(pixels: Any) -> np.ndarray:
+            return np.hstack(whole_picture.describe(state, pixels))
+
+        def extract(pictures: Prepared) -> Regions:
+            regions = _extract(pictures._replace(whole=None), settings=self)
+            if pictures.whole is None:
+                return regions
+            mirrored = described(pictures.whole[:, :, ::-1]) if self.mirrored else None
+            return regions._replace(whole=described(pictures.whole), mirrored_whole=mirrored)
+
+        return extract

@@ -18,6 +18,14 @@ class Affine(NamedTuple):
     bias: Any
 
 
+class Seen(NamedTuple):
+    class_tokens: list[Float[Array, "pictures width"]]
+    """After each block."""
+    patches: Float[Array, "pictures patches width"]
+    attention: Float[Array, "pictures patches"]
+    """That the class token last paid to each."""
+
+
 def _linear(layer: Affine, x: Array) -> Array:
     # Weights stay as stored, outputs first, so that loading copies nothing.
     return jax.lax.dot_general(x, layer.weight, (((1,), (1,)), ((), ()))) + layer.bias
@@ -112,15 +120,14 @@ class VisionTransformer(eqx.Module):
         ]
         self.norm = affine("layernorm")
 
-    def __call__(
-        self, pixels: UInt8[Array, "pictures size size 3"]
-    ) -> tuple[Float[Array, "pictures tokens width"], Float[Array, "pictures tokens"]]:
-        """The class token and then the patches, with the attention that the first last paid to each."""
+    def __call__(self, pixels: UInt8[Array, "pictures size size 3"]) -> Seen:
         pictures, side = len(pixels), pixels.shape[1] // self.patch
         x = ((pixels / 255 - _MEAN) / _DEVIATION).reshape(pictures, side, self.patch, side, -1).swapaxes(2, 3)
         patches = _linear(self.patch_embedding, x.reshape(pictures * side * side, -1))
         patches = patches.reshape(pictures, side * side, -1) + self.positions
         tokens = jnp.concatenate([jnp.tile(self.class_token, (pictures, 1, 1)), patches], 1)
+        class_tokens, epsilon = [], self.blocks[0].epsilon
         for block in self.blocks:
             tokens, attention = block(tokens)
-        return _normalised(self.norm, tokens, self.blocks[0].epsilon), attention
+            class_tokens.append(_normalised(self.norm, tokens[:, 0], epsilon))
+        return Seen(class_tokens, _normalised(self.norm, tokens[:, 1:], epsilon), attention[:, 1:])

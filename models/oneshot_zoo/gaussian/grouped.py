@@ -40,14 +40,24 @@ class GroupedGaussian(Model):
     posterior_type: ClassVar[Any] = Posterior
 
     each: gaussian.Gaussian = setting({}, "")
+    groups: tuple[gaussian.Gaussian, ...] = setting((), "In place of `each`, one for each folder in order of name.")
 
-    def fit(self, known: Known) -> Knowledge:
+    def _groups(self, known: Known) -> list[tuple[gaussian.Gaussian, Known]]:
         if known.groups is None or np.bincount(known.groups).min() < 2:
             raise OneshotError(f"'{self.kind}' needs parent folders that each hold several known classes.")
         groups = [known.of_classes(known.groups == group) for group in range(known.groups.max() + 1)]
-        samples = (trees.take(own.signals, validation.spread_sample(own, 2000)) for own in groups)
+        if len(self.groups) not in (0, len(groups)):
+            raise OneshotError(f"model.groups has {len(self.groups)} tables, and there are {len(groups)} folders.")
+        return list(zip(self.groups or [self.each] * len(groups), groups, strict=True))
+
+    def settled(self, known: Known) -> "GroupedGaussian":
+        return self.replace(groups=[model.settled(own) for model, own in self._groups(known)])
+
+    def fit(self, known: Known) -> Knowledge:
+        groups = self._groups(known)
+        samples = (trees.take(own.signals, validation.spread_sample(own, 2000)) for _, own in groups)
         centres = np.stack([as_vectors(sample).mean(0) for sample in samples])
-        return Knowledge(centres, trees.stack([self.each.fit(own) for own in groups]))
+        return Knowledge(centres, trees.stack([model.fit(own) for model, own in groups]))
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Codes:
         centres = knowledge.centres

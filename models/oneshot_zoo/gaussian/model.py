@@ -15,7 +15,7 @@ from oneshot_jax.parallel import bucket, float64, in_batches, kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import as_vectors
 from oneshot_zoo import validation
-from oneshot_zoo.gaussian.whitening import Whitening, fit_whitening
+from oneshot_zoo.gaussian.whitening import Sample, Whitening
 
 
 class Knowledge(NamedTuple):
@@ -65,23 +65,24 @@ class Gaussian(Model):
     emphasis: float | None = setting(
         None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1
     )
+    within: float | None = setting(
+        None, "Share of the variance that is within classes. Measured if unset.", gt=0, lt=1
+    )
     freedom: float = setting(100.0, "Examples that the prior on a class's variances is worth.", gt=2)
     dimensions: int = setting(1024, "Longer vectors are first reduced to this many principal components.", ge=1)
 
+    def settled(self, known: Known) -> "Gaussian":
+        sample = Sample(known, self.dimensions)
+        shrinkage, emphasis = sample.choose(self.shrinkage, self.emphasis)
+        within = self.within or _variances(sample.whitening(shrinkage, emphasis), known)[1]
+        return self.replace(shrinkage=shrinkage, emphasis=emphasis, within=within)
+
     def fit(self, known: Known) -> Knowledge:
-        whitening = fit_whitening(known, self.shrinkage, self.emphasis, self.dimensions)
-        rows = validation.spread_sample(known, 4000)
-        codes, classes = (
-            _encode(whitening, trees.take(known.signals, rows)).astype(float),
-            known.classes[rows],
-        )
-        counts = np.bincount(classes)
-        means = validation.class_sums(codes, classes) / counts[:, None]
-        total = np.mean(codes**2) + 1e-12
-        within = np.mean((codes - means[classes]) ** 2) * len(codes) / max(len(codes) - len(counts), 1)
-        within = np.clip(within, 0.02 * total, 0.98 * total)
-        axes = np.zeros((codes.shape[1], 1))
-        return Knowledge(whitening, NormalWishart.around(axes, within, within / (total - within), self.freedom))
+        sample = Sample(known, self.dimensions)
+        whitening = sample.whitening(*sample.choose(self.shrinkage, self.emphasis))
+        total, measured = _variances(whitening, known)
+        within, axes = self.within or measured, np.zeros((whitening.basis.shape[1], 1))
+        return Knowledge(whitening, NormalWishart.around(axes, within * total, within / (1 - within), self.freedom))
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
         return _encode(knowledge.whitening, signals)
@@ -112,3 +113,14 @@ class Gaussian(Model):
 
 def _encode(whitening: Whitening, signals: Any) -> Float[np.ndarray, "pictures axes"]:
     return in_batches(lambda batch: _whitened(whitening, as_vectors(batch)), signals, 512)
+
+
+def _variances(whitening: Whitening, known: Known) -> tuple[float, float]:
+    """Of a whitened axis, and the share of it that lies within classes."""
+    rows = validation.spread_sample(known, 4000)
+    codes, classes = _encode(whitening, trees.take(known.signals, rows)).astype(float), known.classes[rows]
+    counts = np.bincount(classes)
+    means = validation.class_sums(codes, classes) / counts[:, None]
+    total = np.mean(codes**2) + 1e-12
+    within = np.mean((codes - means[classes]) ** 2) * len(codes) / max(len(codes) - len(counts), 1)
+    return float(total), float(np.clip(within / total, 0.02, 0.98))

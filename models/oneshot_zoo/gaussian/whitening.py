@@ -11,7 +11,7 @@ from oneshot_jax.model import Known
 from oneshot_jax.signals import as_vectors
 from oneshot_zoo import validation
 
-_SHRINKAGES = (0.03, 0.3, 3.0, 30.0)
+_SHRINKAGES = (0.003, 0.03, 0.3, 3.0, 30.0)
 _EMPHASES = (0.0, 0.5, 0.9)
 _MOST_PICTURES = 20_000
 
@@ -47,37 +47,49 @@ class _Moments:
         return rotated * scales + ((rotated * scales) @ directions.T * gains) @ directions
 
 
-def fit_whitening(known: Known, shrinkage: float | None, emphasis: float | None, dimensions: int) -> Whitening:
-    """Settings that are `None` are chosen by cross-validation over the known classes."""
-    rows = validation.spread_sample(known, _MOST_PICTURES)
-    vectors, classes = as_vectors(trees.take(known.signals, rows)), known.classes[rows]
-    offset = vectors.mean(0)
-    vectors, reduction = vectors - offset, None
-    if vectors.shape[1] > dimensions:
-        sample = vectors[:: len(vectors) // 2000 + 1]
-        reduction = np.linalg.qr(sample.T @ np.linalg.eigh(sample @ sample.T)[1][:, : -dimensions - 1 : -1])[0]
-        vectors = vectors @ reduction
-    options = list(
-        itertools.product(
-            _SHRINKAGES if shrinkage is None else [shrinkage], _EMPHASES if emphasis is None else [emphasis]
+class Sample:
+    """Known pictures, centred and, if they are longer than `dimensions`, reduced to principal components."""
+
+    def __init__(self, known: Known, dimensions: int):
+        rows = validation.spread_sample(known, _MOST_PICTURES)
+        vectors = as_vectors(trees.take(known.signals, rows))
+        self._known, self._classes, self._offset, self._reduction = (
+            known,
+            known.classes[rows],
+            vectors.mean(0),
+            None,
         )
-    )
-    # Ties, as when every option is perfect, go to the plainest.
-    options.sort(key=lambda option: (option[1], abs(np.log(option[0] / 3))))
-    errors = np.zeros(len(options))
-    for fold in validation.folds(known) if len(options) > 1 else ():
-        trained = ~np.isin(classes, fold.held_out)
-        moments, tried = (
-            _Moments(vectors[trained], classes[trained]),
-            as_vectors(trees.take(known.signals, fold.tried)) - offset,
+        if vectors.shape[1] > dimensions:
+            some = vectors[:: len(vectors) // 2000 + 1] - self._offset
+            self._reduction = np.linalg.qr(some.T @ np.linalg.eigh(some @ some.T)[1][:, : -dimensions - 1 : -1])[0]
+        self._vectors = self._reduced(vectors)
+
+    def _reduced(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors - self._offset if self._reduction is None else (vectors - self._offset) @ self._reduction
+
+    def choose(self, shrinkage: float | None, emphasis: float | None) -> tuple[float, float]:
+        """Settings that are `None` are chosen by cross-validation over the known classes."""
+        options = list(
+            itertools.product(
+                _SHRINKAGES if shrinkage is None else [shrinkage], _EMPHASES if emphasis is None else [emphasis]
+            )
         )
-        rotated = ((tried if reduction is None else tried @ reduction) - moments.centre) @ moments.axes
-        errors += [
-            validation.pair_error(moments.project(rotated, *option), known.classes[fold.tried])
-            for option in options
-        ]
-    moments = _Moments(vectors, classes)
-    basis, centre = moments.project(moments.axes, *options[errors.argmin()]), moments.centre
-    if reduction is not None:
-        basis, centre = reduction @ basis, reduction @ centre
-    return Whitening((offset + centre).astype(np.float32), basis.astype(np.float32))
+        # Ties, as when every option is perfect, go to the plainest.
+        options.sort(key=lambda option: (option[1], abs(np.log(option[0] / 3))))
+        known, errors = self._known, np.zeros(len(options))
+        for fold in validation.folds(known) if len(options) > 1 else ():
+            trained = ~np.isin(self._classes, fold.held_out)
+            moments = _Moments(self._vectors[trained], self._classes[trained])
+            rotated = (
+                self._reduced(as_vectors(trees.take(known.signals, fold.tried))) - moments.centre
+            ) @ moments.axes
+            classes = known.classes[fold.tried]
+            errors += [validation.pair_error(moments.project(rotated, *option), classes) for option in options]
+        return options[errors.argmin()]
+
+    def whitening(self, shrinkage: float, emphasis: float) -> Whitening:
+        moments = _Moments(self._vectors, self._classes)
+        basis, centre = moments.project(moments.axes, shrinkage, emphasis), moments.centre
+        if self._reduction is not None:
+            basis, centre = self._reduction @ basis, self._reduction @ centre
+        return Whitening((self._offset + centre).astype(np.float32), basis.astype(np.float32))
