@@ -12,6 +12,7 @@ import safetensors.numpy
 from oneshot_jax import trees
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.files import cache_folder, write_atomically
+from oneshot_jax.parallel import from_first_process
 
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
 
@@ -35,7 +36,11 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def read_tree(path: Path, layout: Any) -> Any:
-    if (content := read_bytes(path)) is None:
+    return _as_tree(read_bytes(path), layout)
+
+
+def _as_tree(content: bytes | None, layout: Any) -> Any:
+    if not content:
         return None
     try:
         return trees.unflatten(layout, safetensors.numpy.load(content), "tree")
@@ -59,7 +64,7 @@ class Checkpoint:
         return cache_folder("checkpoints") / self.key
 
     def resume(self, layout: Any) -> Any:
-        return read_tree(self._path, layout)
+        return _as_tree(from_first_process(read_bytes(self._path) or b""), layout)
 
     def is_due(self) -> bool:
         return time.monotonic() - self._last_saved >= SECONDS_BETWEEN_CHECKPOINTS

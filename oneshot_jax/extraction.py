@@ -120,6 +120,4 @@ def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
 
 def extract(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
     """The signals of one or more pictures, in order."""
-    # Every process must run the same kernels, whatever its own cache holds.
-    use_cache = features.costly and jax.process_count() == 1
-    return (_cached if use_cache else _fresh)(features, state, pictures)
+    return (_cached if features.costly else _fresh)(features, state, pictures)

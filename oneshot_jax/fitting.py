@@ -13,7 +13,7 @@ from oneshot_jax.data.dataset import Dataset, group_numbers
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.extraction import check_readable, extract
 from oneshot_jax.model import Features, Known, Model
-from oneshot_jax.parallel import job_map
+from oneshot_jax.parallel import machine_map
 from oneshot_jax.progress import track
 from oneshot_jax.scorer import Scorer
 
@@ -154,17 +154,21 @@ class Fitter:
         groups = group_numbers(self.known.classes)
         pools = {number: scorer.usable(codes, np.flatnonzero(classes == number)) for number in fold}
 
-        def trial(examples: np.ndarray) -> tuple[Level, np.ndarray, np.ndarray]:
-            taught, posterior = classes[examples[0]], scorer.learn(trees.take(codes, examples))
-            scores = scorer.raw(posterior, query_codes)
+        def run(examples: np.ndarray) -> np.ndarray:
+            posterior = scorer.learn(trees.take(codes, examples))
+            return np.append(scorer.model.regime(posterior), scorer.raw(posterior, query_codes))
+
+        def trial(examples: np.ndarray, result: np.ndarray) -> tuple[Level, np.ndarray, np.ndarray]:
+            taught, regime, scores = classes[examples[0]], int(result[0]), result[1:]
             same = query_class == taught
             # Rivals from the class's own folder are the ones that a user will ask about.
             rival = ~same & ((groups[query_class] == groups[taught]) | (query_class < 0))
             counted = (same | (rival if rival.any() else ~same)) & ~np.isin(queries, examples)
-            return Level(scorer.model.regime(posterior), len(examples)), scores[counted], same[counted]
+            return Level(regime, len(examples)), scores[counted], same[counted]
 
         for shots in settings.shots:
             if able := [pool for pool in pools.values() if len(pool) > shots]:
                 order = np.resize(rng.permutation(len(able)), -(-settings.lessons // folds))
                 lessons = [rng.choice(able[number], shots, replace=False) for number in order]
-                yield from track(job_map(trial, lessons), "Calibrating", len(lessons))
+                results = machine_map(run, lessons, [1 + len(queries)] * len(lessons))
+                yield from map(trial, lessons, list(track(results, "Calibrating", len(lessons))))

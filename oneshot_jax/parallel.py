@@ -1,14 +1,16 @@
 """Running kernels over batches: on every core, device and machine, with few compilations."""
 
 import functools
+import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from oneshot_jax import trees
@@ -32,17 +34,27 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, on all cores, with only a few results waiting at a time."""
-    if cores() == 1 or threading.current_thread().name.startswith(_WORKER):
+def _in_worker() -> bool:
+    return threading.current_thread().name.startswith(_WORKER)
+
+
+def devices() -> int:
+    """How many share a `sharded` kernel. A job of `job_map` has one to itself."""
+    return 1 if _in_worker() else jax.device_count()
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T], least: int = 1) -> Iterator[R]:
+    """Like `map`, on all cores or `least` threads, with only a few results waiting at a time."""
+    threads = max(cores(), least)
+    if threads == 1 or _in_worker():
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(cores(), _WORKER) as pool:
+    with ThreadPoolExecutor(threads, _WORKER) as pool:
         waiting: deque[Future[R]] = deque()
         try:
             for item in items:
                 waiting.append(pool.submit(function, item))
-                if len(waiting) > 2 * cores():
+                if len(waiting) > 2 * threads:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
@@ -50,13 +62,57 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             pool.shutdown(cancel_futures=True)
 
 
-def job_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` for jobs that call kernels.
+def _on_local_devices(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def on_device(job: tuple[T, Any]) -> R:
+        with jax.default_device(job[1]):
+            return function(job[0])
 
-    XLA runs a loop on one core, so a lone device is fed from several threads. Several devices are
-    kept busy by `sharded`, whose collectives must be issued in one order.
+    # Never on the calling thread, where a `sharded` kernel would wait for the other machines.
+    jobs = zip(items, itertools.cycle(jax.local_devices()))
+    return thread_map(on_device, jobs, max(jax.local_device_count(), 2))
+
+
+def job_map(function: Callable[[T], R], items: Collection[T]) -> Iterator[R]:
+    """`map` for jobs that call kernels, dealt out to this machine's devices and cores.
+
+    A lone job keeps them all for its own kernels.
     """
-    return thread_map(function, items) if jax.device_count() == 1 else map(function, items)
+    if len(items) == 1 or _in_worker():
+        return map(function, items)
+    return thread_map(function, items) if jax.device_count() == 1 else _on_local_devices(function, items)
+
+
+def share_map(function: Callable[[T], R], items: Collection[T]) -> Iterator[R]:
+    """`map` for jobs that are one `sharded` kernel each, whose collectives must be issued in one order."""
+    return job_map(function, items) if devices() == 1 else map(function, items)
+
+
+def machine_map(
+    function: Callable[[T], np.ndarray], items: Sequence[T], sizes: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """`job_map` dealt out to every machine. Results are flat float arrays of these sizes, and all get them all."""
+    if jax.process_count() == 1:
+        yield from job_map(function, items)
+        return
+    from jax.experimental.multihost_utils import process_allgather
+
+    own, ends = range(jax.process_index(), len(items), jax.process_count()), np.cumsum(sizes)
+    results = np.zeros(ends[-1])
+    for number, result in zip(own, _on_local_devices(lambda n: function(items[n]), own), strict=True):
+        results[ends[number] - sizes[number] : ends[number]] = result
+    yield from np.split(float64(process_allgather)(results).sum(0), ends[:-1])
+
+
+def from_first_process(content: bytes) -> bytes:
+    """Clocks and caches differ between machines, and all must take the same path."""
+    if jax.process_count() == 1 or _in_worker():
+        return content
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    if not (length := int(broadcast_one_to_all(np.int32(len(content))))):
+        return b""
+    room = np.frombuffer(content[:length].ljust(length), np.uint8)
+    return np.asarray(broadcast_one_to_all(room), np.uint8).tobytes()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,10 +171,10 @@ def sharded(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(shared: Any, rows: Any, **static: Any) -> Any:
-        devices, count = jax.device_count(), trees.length(rows)
-        if devices == 1:
+        count = trees.length(rows)
+        if devices() == 1:
             return trees.to_host(on_one_device(shared, rows, **static))
-        result = on_all_devices(**static)(shared, trees.padded(rows, count + -count % devices))
+        result = on_all_devices(**static)(shared, trees.padded(rows, count + -count % devices()))
         return trees.take(trees.to_host(result), slice(count))
 
     return call
@@ -126,9 +182,9 @@ def sharded(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def in_shares(function: Callable[[T], R], rows: T, each: int) -> R:
     """Apply a `sharded` function to `each` rows a device at a time, and on all cores of a lone device."""
-    size = each * jax.device_count()
-    shares = (trees.take(rows, slice(start, start + size)) for start in range(0, trees.length(rows), size))
-    return trees.concatenate(list(job_map(function, shares)))
+    size = each * devices()
+    shares = [trees.take(rows, slice(start, start + size)) for start in range(0, trees.length(rows), size)]
+    return trees.concatenate(list(share_map(function, shares)))
 
 
 def resident(tree: T) -> T:

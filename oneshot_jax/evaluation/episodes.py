@@ -10,7 +10,7 @@ from oneshot_jax import trees
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.evaluation.protocol import Episode
-from oneshot_jax.parallel import job_map
+from oneshot_jax.parallel import machine_map
 from oneshot_jax.progress import track
 from oneshot_jax.scorer import Scorer
 
@@ -43,9 +43,11 @@ class EpisodeRunner:
 
         def run(episode: Episode) -> np.ndarray:
             queries = trees.take(codes, np.array([row_of[picture.digest] for picture in episode.queries]))
-            return np.stack([of_class(examples, queries) for examples in episode.examples], 1)
+            return np.stack([of_class(examples, queries) for examples in episode.examples], 1).ravel()
 
-        return list(track(job_map(run, episodes), "Testing", len(episodes)))
+        sizes = [len(episode.queries) * len(episode.examples) for episode in episodes]
+        scores = track(machine_map(run, episodes, sizes), "Testing", len(episodes))
+        return [flat.reshape(len(episode.queries), -1) for flat, episode in zip(scores, episodes, strict=True)]
 
 
 def untaught(scorer: Scorer) -> Any:

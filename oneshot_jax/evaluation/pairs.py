@@ -1,13 +1,15 @@
 """The chopping paper's protocol (section 4.2)."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split, random_splits
+from oneshot_jax.model import Plots
 from oneshot_jax.plugin import setting
 
 
@@ -47,3 +49,8 @@ class Pairs(Protocol):
         units = np.repeat([episode.unit for episode in episodes], 2 * self.queries)
         wrong, asked = metrics.by_unit(units, (log_odds > threshold) != same)
         return {"pairs": metrics.binary_outcome(wrong, asked, log_odds, same)}
+
+    def evaluation_plots(self, exhibit: Any) -> Plots:
+        from oneshot_jax.report.plots import pair_verdicts
+
+        return {"Pairs from unseen classes, and the verdicts": partial(pair_verdicts, exhibit=exhibit)}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.plugin import Plugin, setting
+
+if TYPE_CHECKING:
+    from oneshot_jax.evaluation.results import Exhibit
+    from oneshot_jax.model import Plots
 
 
 class Split(NamedTuple):
@@ -81,6 +85,10 @@ class Protocol(Plugin):
     def headline(self, tasks: Sequence[str]) -> Sequence[str]:
         """The tasks whose mean is the protocol's error."""
         return tasks
+
+    def evaluation_plots(self, exhibit: "Exhibit") -> "Plots":
+        """For pictures only."""
+        return {}
 
 
 def draw_test_classes(classes: Sequence[str], wanted: float, seed: int, least: int = 2) -> list[str]:

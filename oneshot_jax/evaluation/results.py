@@ -12,7 +12,7 @@ from oneshot_jax import trees
 from oneshot_jax.config import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
-from oneshot_jax.evaluation.protocol import Episode, Outcome
+from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol
 from oneshot_jax.scorer import Scorer
 
 MEAN = "mean"
@@ -88,6 +88,7 @@ class Exhibit(NamedTuple):
 
     scorer: Scorer
     trained_on: Dataset
+    protocol: Protocol
     episodes: Sequence[Episode]
 
     def first_of_each_task(self) -> list[Episode]:

@@ -49,7 +49,12 @@ class _Bench:
 
     def exhibit(self, config: Config) -> Exhibit:
         scorer = self.fitter.fit(config.features, config.model, config.calibration)
-        return Exhibit(scorer, self.fitter.trained_on(config.calibration), config.protocol.episodes(self.split))
+        return Exhibit(
+            scorer,
+            self.fitter.trained_on(config.calibration),
+            config.protocol,
+            config.protocol.episodes(self.split),
+        )
 
     def resumed(self, config: Config, with_controls: bool) -> list[Entry]:
         """A sweep keeps what it finishes. Every process must run the same kernels, so only a lone one does."""

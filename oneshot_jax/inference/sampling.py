@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from arviz_stats.base import array_stats
-from jax.experimental.multihost_utils import broadcast_one_to_all
 from numpyro.infer import NUTS, init_to_median, init_to_sample
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
 from oneshot_jax.inference.summary import Budget, Convergence, Summary
-from oneshot_jax.parallel import float64, in_shares, kernel, sharded
+from oneshot_jax.parallel import float64, from_first_process, in_shares, kernel, sharded
 from oneshot_jax.progress import track
 
 CHAINS = 4
@@ -79,11 +78,6 @@ def _advance(problem: Any, states: Any, *, sampler: Sampler) -> Any:
     return jax.lax.map(chain, states)
 
 
-def _agreed(decision: bool) -> bool:
-    """Clocks differ, and every process must stop at the same step."""
-    return bool(broadcast_one_to_all(np.asarray(decision))) if jax.process_count() > 1 else decision
-
-
 def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = None) -> Chains:
     """Extends the chains by half each time that they fail the diagnostics."""
     deadline = time.monotonic() + budget.max_seconds
@@ -97,7 +91,7 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = 
         for _ in track(range(len(records), wanted), "Sampling", wanted - len(records)):
             states, record = in_shares(advance, states, 1)
             records.append(record)
-            if late := _agreed(time.monotonic() > deadline):
+            if late := from_first_process(b"late" * (time.monotonic() > deadline)):
                 break
         monitored, kept = jax.tree.map(
             lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:])

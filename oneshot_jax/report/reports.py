@@ -23,11 +23,11 @@ from oneshot_jax.report.page import Section, write_page
 
 
 def exhibit_plots(exhibit: Exhibit) -> Plots:
-    scorer, found = exhibit.scorer, {}
+    scorer = exhibit.scorer
+    found: Plots = {}
     if scorer.features.array_rank is None:
         found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
-        if exhibit.episodes[0].task == "pairs":
-            found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
+        found |= exhibit.protocol.evaluation_plots(exhibit)
     return {**found, **scorer.features.evaluation_plots(exhibit), **scorer.model.evaluation_plots(exhibit)}
 
 

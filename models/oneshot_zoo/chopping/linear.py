@@ -61,7 +61,7 @@ def choose_settings(known: Known, penalty: float | None, spreads: Sequence[float
             # Each is scaled by its mean square on the training pictures, as a draw is.
             scale = ((share[:, None] * targets) ** 2).sum() / (share.sum() + 1e-20)
             row += [pairs.error(fitted + spread**2 * scale * added) for spread in spreads]
-    best = np.unravel_index(errors.argmin(), errors.shape)
+    best = divmod(int(errors.argmin()), len(spreads))
     return penalties[best[0]], spreads[best[1]]
 
 

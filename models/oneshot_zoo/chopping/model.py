@@ -13,7 +13,7 @@ from oneshot_jax.cache import Checkpoint
 from oneshot_jax.calibration import sigmoid
 from oneshot_jax.inference.summary import Budget, Summary
 from oneshot_jax.model import Known, Model, Plots
-from oneshot_jax.parallel import in_batches, job_map, kernel, resident
+from oneshot_jax.parallel import devices, in_batches, kernel, resident, share_map
 from oneshot_jax.plugin import setting
 from oneshot_jax.progress import track
 from oneshot_jax.signals import as_vectors
@@ -79,10 +79,8 @@ class Chopping(Model):
         labels = self.labels(len(known.rows), known.seed)
         settings = self.replace(batch=1).fingerprint()
         checkpoint = Checkpoint(trees.digest(settings, str(known.seed), known.signals, known.classes))
-        # Every process must train the same splits, whatever its own cache holds.
-        resumed = checkpoint.resume(Predictors) if jax.process_count() == 1 else None
-        done = [start] if (start := resumed or known.previous) else []
-        first, size = sum(map(trees.length, done)), self.learner.batch or self.batch * jax.device_count()
+        done = [start] if (start := checkpoint.resume(Predictors) or known.previous) else []
+        first, size = sum(map(trees.length, done)), self.learner.batch or self.batch * devices()
         trainer, starts = self.learner.trainer(known), range(first - first % size, len(labels), size)
 
         def train(start: int) -> Predictors:
@@ -90,7 +88,7 @@ class Chopping(Model):
             predictors = self._train(trainer, known, labels[numbers], numbers)
             return trees.take(predictors, slice(max(first - start, 0), len(labels) - start))
 
-        for predictors in track(job_map(train, starts), "Training splits", len(starts)):
+        for predictors in track(share_map(train, starts), "Training splits", len(starts)):
             done.append(predictors)
             if checkpoint.is_due():
                 checkpoint.save(trees.concatenate(done))

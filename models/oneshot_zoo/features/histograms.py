@@ -64,8 +64,8 @@ def textures(grey: UInt8[Array, "height width"]) -> Float[Array, " bins"]:
     down, up = padded[2:, 1:-1] - here, padded[:-2, 1:-1] - here
     changes = jnp.stack([down, up, 4 * (here - blurred), -down - up, 4 * (here - across[1:-1])])
     down, up, spot, ridge, upright_ridge = _squashed(changes, 0.03, 0.6)
-    band = ((np.arange(height, dtype=np.float32) + 0.5) * _BANDS / height - 0.5) / (_BANDS - 1)
-    band = jnp.broadcast_to(band[:, None], (height, width))
+    rows = ((np.arange(height, dtype=np.float32) + 0.5) * _BANDS / height - 0.5) / (_BANDS - 1)
+    band = jnp.broadcast_to(rows[:, None], (height, width))
     pairs = jnp.array([(jnp.sqrt(here), down), (jnp.sqrt(here), spot), (down, up), (ridge, upright_ridge)])
     return jax.vmap(lambda pair: _log_histogram([band, *pair], (_BANDS, 11, 9), 1.0))(pairs).ravel()
 

@@ -49,7 +49,7 @@ def _patches(grey: Float[Array, "side+2 side+2"]) -> Float[Array, "patches 128"]
 
 
 def _places() -> Float[np.ndarray, "patches 2"]:
-    axes = [(np.arange(0, cells - 3, step, np.float32) + 2) / cells - 0.5 for cells, step in _GRIDS]
+    axes = [(np.arange(0, cells - 3, step, dtype=np.float32) + 2) / cells - 0.5 for cells, step in _GRIDS]
     return np.concatenate([np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2) for axis in axes])
 
 
