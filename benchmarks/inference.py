@@ -31,22 +31,28 @@ def real_problems(sets):
 
 
 def samplers():
-    """Compilation is left out for both. Each runs until it converges, or for a minute."""
+    """Compilation is left out for both. Each runs until it converges, or for a minute and a half."""
     problems = list(real_problems(1))
     for method in (TemperedGibbs(), Nuts()):
         method.infer(problems[0][1], Vague(), Search(), Budget(0, 1e-3))
     for category, problem in problems:
-        rates = []
+        rates, means = [], []
         for method in (TemperedGibbs(), Nuts()):
             started = time.perf_counter()
-            fit = method.infer(problem, Vague(), Search(), Budget(0, 60))
+            fit = method.infer(problem, Vague(), Search(), Budget(0, 90))
             seconds, (r_hat, ess) = time.perf_counter() - started, fit.convergence
             rates.append(ess / seconds)
+            means.append(trees.merged_chains(fit.draws.appearance_mean))
             print(
                 f"{category}, {method.title}: {fit.draws.mixing.shape[1]} draws a chain, R-hat "
                 f"{r_hat:.3f}, least ESS {ess:.0f}, {seconds:.0f} s"
             )
-        print(f"{category}: {rates[0] / rates[1]:.0f} times NUTS's least ESS a second", flush=True)
+        gap = (abs(means[0].mean(0) - means[1].mean(0)) / means[0].std(0)).max()
+        print(
+            f"{category}: {rates[0] / rates[1]:.0f} times NUTS's least ESS a second; NUTS's appearance means "
+            f"are up to {gap:.2f} standard deviations off",
+            flush=True,
+        )
 
 
 def optima():

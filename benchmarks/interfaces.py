@@ -1,15 +1,24 @@
 """Every feature through Python and the command line, cold and warm, at three sizes."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measuring import data_folder, median_seconds, once, peak_megabytes
+from measuring import data_folder, once, peak_megabytes
 
-SIZES = {"small": 4, "usual": 20, "tenfold": 200}  # Pictures of each of 12 classes.
+SIZES = {"small": 4, "usual": 12, "tenfold": 120}  # Pictures of each of 12 classes.
+FEATURES = [
+    {"kind": "edges-and-colours"},
+    {"kind": "edge-rectangles"},
+    {"kind": "salient-regions", "whole": True},
+    {"kind": "convnet", "steps": 2},
+    {"kind": "dinov2"},
+]
+SMALL_MODELS = {"salient-regions": {"kind": "constellation", "inference": {"kind": "vbem", "start": "random"}}}
 # Times a command from a small parent, whose own memory the child's peak would otherwise start from.
 _RUNNER = """
 import resource, subprocess, sys, time
@@ -62,35 +71,85 @@ def _through_python(root, folders):
         lambda event, *_, **__: compiled.append("backend_compile" in event)
     )
 
-    def row(name, job, sizes=SIZES):
+    def row(name, job, inputs=None):
+        inputs = inputs or list(folders.values())
         compiled.clear()
-        cold = once(lambda: job(folders["small"]))
-        warm = [median_seconds(lambda s=size: job(folders[s]), 1) for size in sizes]
-        print(
-            f"{name:28}{cold:7.2f}{sum(compiled):9}{peak_megabytes():8.0f} ",
-            *(f"{seconds:8.3f}" for seconds in warm),
-            flush=True,
-        )
+        cold, warm = once(lambda: job(inputs[0])), []
+        for given in inputs:
+            before, seconds = sum(compiled), once(lambda given=given: job(given))
+            warm.append(seconds if sum(compiled) == before else once(lambda given=given: job(given)))
+        figures = (f"{seconds:8.3f}" for seconds in warm)
+        print(f"{name:32}{cold:7.2f}{sum(compiled):9}{peak_megabytes():8.0f} ", *figures, flush=True)
 
-    print(f"{'Python':28}   cold compiles peak MB  warm: small, usual, tenfold")
+    print(f"{'Python':32}   cold compiles peak MB  warm: small, usual, tenfold")
     row("decode", lambda folder: read_all(lambda picture: picture.image().size, as_pictures(folder)))
     known = open_data(oneshot.load_config("chopping"), folders["small"])
-    for kind in ("edge-rectangles", "edges-and-colours", "salient-regions", "convnet", "dinov2"):
-        features = Features.model_validate(
-            {"kind": kind} | ({"steps": 2, "networks": 1} if kind == "convnet" else {})
-        )
-        state, slow = features.fit(known, 0), kind in ("dinov2", "salient-regions")
-        row(kind, lambda folder, f=features, s=state: _fresh(f, s, as_pictures(folder)), list(SIZES)[: 3 - slow])
+    for table in FEATURES:
+        features = Features.model_validate(table)
+        state = features.fit(known, 0)
+        row(features.kind, lambda folder, f=features, s=state: _fresh(f, s, as_pictures(folder)))
     row("fit chopping", lambda folder: oneshot.fit("chopping", folder))
+    paper = open_data(oneshot.load_config("chopping-symbols", {"data.per_class": 20}), None)
+    row(
+        "fit 16, 100, 1,000 CMIM splits",
+        lambda splits: oneshot.fit("chopping-symbols", paper, changes={"model.splits": splits}),
+        [16, 100, 1000],
+    )
     row("evaluate chopping", lambda folder: oneshot.evaluate("chopping", folder))
     fitted = oneshot.fit("chopping", folders["usual"])
     taught = {folder: fitted.learn_many(folder) for folder in folders.values()}
     row("learn", fitted.learn_many)
     row("predict", taught[folders["small"]].predict)
-    row("match", lambda folder: fitted.match(folder / "0/0.jpg", folder / "0/1.jpg"), ["small"])
+    row("match", lambda folder: fitted.match(folder / "0/0.jpg", folder / "0/1.jpg"), [folders["small"]])
     row("save", lambda folder: taught[folder].save(root / f"{folder.name}.safetensors"))
     row("load", lambda folder: oneshot.load(root / f"{folder.name}.safetensors"))
-    row("compare compare-synthetic", lambda folder: oneshot.compare("compare-synthetic"), ["small"])
+    row(
+        "compare 1, 3, 30 examples",
+        lambda shots: oneshot.compare("compare-synthetic", changes={"compare.shots": shots}),
+        [1, 3, 30],
+    )
+    for table in FEATURES[1:-1]:
+        model = SMALL_MODELS.get(table["kind"], {"kind": "gaussian"})
+        config = {"features": table, "model": model, "calibration": {"folds": 0}}
+        oneshot.fit(config, folders["small"]).learn_many(folders["small"] / "0").save(root / table["kind"])
+
+
+def _through_command_line(root, folders):
+    bare = min(process(["-c", "import jax, equinox"], root)[0] for _ in range(5))
+    print(
+        f"\n{'command line':32}   cold compiles peak MB  warm: small, usual, tenfold; a bare import is {bare:.2f}"
+    )
+    model, photos, out = root / "small.safetensors", root / "photos.safetensors", root / "out.safetensors"
+    one, other, sizes = root / "usual/0/0.jpg", root / "usual/0/1.jpg", folders.values()
+    jobs = {
+        "list": [["list"]],
+        "fit chopping": [["fit", "chopping", "--data", folder, "-o", out] for folder in sizes],
+        "evaluate chopping": [["evaluate", "chopping", "--data", folder] for folder in sizes],
+        "learn": [["learn", model, folder, "-o", out] for folder in sizes],
+        "predict": [["predict", model, folder] for folder in sizes],
+        "predict, one picture": [["predict", model, one]],
+        "match": [["match", model, one, other]],
+        **{f"predict one, {table['kind']}": [["predict", root / table["kind"], one]] for table in FEATURES[1:-1]},
+        "learn one, photos": [["learn", "photos", one, "-o", photos]],
+        "predict one, photos": [["predict", photos, other]],
+        "compare compare-synthetic": [["compare", "compare-synthetic"]],
+    }
+    for number, (name, commands) in enumerate(jobs.items()):
+        cache = root / f"cache{number}"
+
+        def timed(arguments, cache=cache):
+            """Only compiled kernels stay: each picture is new to the feature cache."""
+            shutil.rmtree(cache / "features", ignore_errors=True)
+            before, (seconds, peak) = len(list(cache.glob("compiled/*"))), command(arguments, cache)
+            return seconds, peak, len(list(cache.glob("compiled/*"))) - before
+
+        runs, warm = [timed(commands[0])], []
+        for arguments in commands:
+            runs.append(timed(arguments))
+            again = 2 if len(commands) == 1 and runs[-1][0] < 4 else runs[-1][2] > 0
+            warm.append(min([runs[-1][0], *(timed(arguments)[0] for _ in range(again))]))
+        (cold, *_), peaks, compiles = zip(*runs, strict=True)
+        print(f"{name:32}{cold:7.2f}{sum(compiles):9}{max(peaks):8.0f} ", *(f"{s:8.2f}" for s in warm), flush=True)
 
 
 def every_feature():
@@ -99,36 +158,11 @@ def every_feature():
         os.environ["ONESHOT_CACHE"] = str(root / "python")
         folders = {size: write_pictures(root / size, each) for size, each in SIZES.items()}
         _through_python(root, folders)
-        bare = min(process(["-c", "import jax, equinox"], root)[0] for _ in range(5))
-        print(f"\n{'command line':28}   cold  peak MB   warm   over a bare import ({bare:.2f} s)")
-        model, photos, out = root / "small.safetensors", root / "photos.safetensors", root / "out.safetensors"
-        one, other = root / "usual/0/0.jpg", root / "usual/0/1.jpg"
-        jobs = {
-            "list": ["list"],
-            "fit chopping, usual": ["fit", "chopping", "--data", folders["usual"], "-o", out],
-            "evaluate chopping, usual": ["evaluate", "chopping", "--data", folders["usual"]],
-            "learn, usual": ["learn", model, folders["usual"], "-o", out],
-            "predict, one picture": ["predict", model, one],
-            "predict, usual": ["predict", model, folders["usual"]],
-            "predict, tenfold": ["predict", model, folders["tenfold"]],
-            "match": ["match", model, one, other],
-            "learn photos, one picture": ["learn", "photos", one, "-o", photos],
-            "predict photos, one picture": ["predict", photos, other],
-            "compare compare-synthetic": ["compare", "compare-synthetic"],
-        }
-        for number, (name, arguments) in enumerate(jobs.items()):
-            cache = root / f"cache{number}"
-            cold, peak = command(arguments, cache)
-            warm = []
-            for _ in range(3 if cold < 4 else 1):
-                # Only compiled kernels stay: each picture is new to the feature cache.
-                subprocess.run(["rm", "-rf", cache / "features"], check=True)
-                warm.append(command(arguments, cache)[0])
-            print(f"{name:28}{cold:7.2f}{peak:9.0f}{min(warm):7.2f}{min(warm) / bare:7.2f}", flush=True)
+        _through_command_line(root, folders)
 
 
 def real_fits():
-    """From a cold command line, each with an empty cache."""
+    """Through the command line: with an empty cache, and then with its compiled kernels."""
     coil = ["--data", data_folder()]
     jobs = {
         "chopping-coil100": (["chopping-coil100", *coil], None),
@@ -138,8 +172,9 @@ def real_fits():
     }
     for name, (arguments, cores) in jobs.items():
         with tempfile.TemporaryDirectory() as scratch:
-            seconds, peak = command(["fit", *arguments, "-o", f"{scratch}/model.safetensors"], scratch, cores)
-        print(f"{name}: {seconds:.1f} s, peak {peak:.0f} MB", flush=True)
+            fit = ["fit", *arguments, "-o", f"{scratch}/model.safetensors"]
+            (cold, peak), (warm, _) = (command(fit, scratch, cores) for _ in range(2))
+        print(f"{name}: {cold:.1f} s cold, {warm:.1f} s warm, peak {peak:.0f} MB", flush=True)
 
 
 def many_classes():

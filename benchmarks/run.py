@@ -1,6 +1,7 @@
 """Runs benchmarks, each in a fresh process: python benchmarks/run.py [--data DIR] [NAME ...]"""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -29,6 +30,10 @@ parser.add_argument("--data", type=Path, default=Path("data"), help="a folder of
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no benchmark is named {unknown.pop()}")
+
+# An installed package has its bytecode, and a checkout may not.
+for package in ("oneshot_jax", "models"):
+    compileall.compile_dir(HERE.parent / package, quiet=1)
 
 failed = False
 for name in arguments.names or BENCHMARKS:

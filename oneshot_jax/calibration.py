@@ -96,7 +96,9 @@ def _fit_level(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]
     middle = (np.median(scores[same]) + np.median(scores[~same])) / 2
     spread = (np.abs(scores[same] - middle).mean() + np.abs(scores[~same] - middle).mean()) / 2 or 1.0
     # A weak prior on the slope keeps it finite when the few held-out classes are perfectly separated.
-    shrinkage = 0.02 / same.sum()
+    # Lessons on a handful of pictures repeat the same pairs, which are then evidence of very little.
+    pairs = len(np.unique((scores[same] / spread).round(5)))
+    shrinkage = (0.02 + 8 / pairs) / pairs
     sides = [_condensed((scores[side] - middle) / spread) for side in (same, ~same)]
     standard, same = np.concatenate(sides), np.repeat([True, False], [len(side) for side in sides])
     straight = np.stack([np.ones_like(standard), standard], 1)

@@ -91,12 +91,17 @@ def _batches(features: Features, state: Any, pictures: Sequence[Picture]) -> Ite
     _raise_any(faults)
 
 
+def _check_memory(one: Any, count: int) -> None:
+    limits.MEMORY.check(
+        count * sum(leaf.nbytes for leaf in jax.tree.leaves(one)), "Features", "Lower data.per_class."
+    )
+
+
 def _fresh(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
     done: list[Any] = []
     for signals in _batches(features, state, pictures):
         if not done:
-            each = sum(leaf[0].nbytes for leaf in jax.tree.leaves(signals))
-            limits.MEMORY.check(each * len(pictures), "Features", "Lower data.per_class.")
+            _check_memory(trees.take(signals, 0), len(pictures))
         done.append(signals)
     return trees.concatenate(done)
 
@@ -104,13 +109,17 @@ def _fresh(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
 def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
     folder = cache_folder("features") / trees.digest(_CACHE_VERSION, features.fingerprint(), state)
     paths = [folder / digest.hex() for digest in read_all(lambda picture: picture.digest, pictures)]
-    rows = {path: cache.read_tree(path, features.signal_type) for path in set(paths)}
+    rows = {}
+    for path in set(paths):
+        rows[path] = cache.read_tree(path, features.signal_type)
+        _check_memory(rows[path], len(paths))
     missing = {path: picture for path, picture in zip(paths, pictures, strict=True) if rows[path] is None}
     unread = [picture for path, picture in zip(paths, pictures, strict=True) if path in missing]
     if len(unread) > 1:
         check_readable(features, unread)
     waiting = iter(missing)
     for signals in _batches(features, state, list(missing.values())) if missing else ():
+        _check_memory(trees.take(signals, 0), len(paths))
         for row in range(trees.length(signals)):
             path = next(waiting)
             rows[path] = trees.take(signals, row)

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneshot_jax import trees
 from oneshot_jax.calibration import Level, fit_calibration
-from oneshot_jax.data.dataset import Dataset, group_numbers
+from oneshot_jax.data.dataset import Dataset, group_numbers, shuffled_by_group
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.extraction import check_readable, extract
 from oneshot_jax.model import Features, Known, Model
@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 _LEAST_QUERIES_A_CLASS = 4
 
 
-def held_out_classes(classes: Sequence[str], settings: "CalibrationSettings", seed: int) -> list[np.ndarray]:
+def held_out_classes(
+    classes: Sequence[str], settings: "CalibrationSettings", seed: int, keep_groups: bool = False
+) -> list[np.ndarray]:
     """The class numbers that each fold holds out, with classes of one group side by side."""
     rng = np.random.default_rng([seed, 1])
     groups, count = group_numbers(classes), settings.folds_for(len(classes))
-    order = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(classes)))
+    order = shuffled_by_group(groups, rng)
     share = 1 / count if count > 1 else settings.held_out
-    if (groups.max() + 1) * share < 2:
-        # Too few groups to hold out whole ones, so every fold gets some of each.
+    if keep_groups or (groups.max() + 1) * share < 2:
+        # No whole group can be spared, so every fold gets some of each.
         order = order[np.argsort(np.arange(len(order)) * (5**0.5 - 1) / 2 % 1)]
     if count > 1:
         folds = np.array_split(order, min(count, len(order) // 2))
@@ -50,20 +52,23 @@ class Fitter:
 
     def continue_from(self, scorer: Scorer, settings: "CalibrationSettings") -> None:
         """Offer a saved fit, on the same classes, for the model to extend."""
-        held_out = self._never_trained_on(settings)
+        held_out = self._never_trained_on(scorer.model, settings)
         self._latest[scorer.features, scorer.model.kind, held_out] = scorer
         self._features(scorer.features, held_out, scorer.state)
 
-    def _never_trained_on(self, settings: "CalibrationSettings") -> tuple[int, ...]:
+    def _folds(self, model: Model, settings: "CalibrationSettings") -> list[np.ndarray]:
+        return held_out_classes(self.known.classes, settings, self.seed, model.needs_every_group)
+
+    def _never_trained_on(self, model: Model, settings: "CalibrationSettings") -> tuple[int, ...]:
         single = settings.folds_for(len(self.known.classes)) == 1
-        return tuple(held_out_classes(self.known.classes, settings, self.seed)[0]) if single else ()
+        return tuple(self._folds(model, settings)[0]) if single else ()
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
         classes = self.known.classes
         return self.known.without(classes[number] for number in numbers)
 
-    def trained_on(self, settings: "CalibrationSettings") -> Dataset:
-        return self._without(self._never_trained_on(settings))
+    def trained_on(self, model: Model, settings: "CalibrationSettings") -> Dataset:
+        return self._without(self._never_trained_on(model, settings))
 
     def _features(self, features: Features, held_out: tuple[int, ...], state: Any = None) -> tuple[Any, Any, Any]:
         """The state, and the signals of the known and of the background pictures."""
@@ -118,7 +123,7 @@ class Fitter:
             self.known.require(classes=2, pictures=2, purpose="Fitting")
             return self.train(features, model)
         self.known.require(classes=4, pictures=2, purpose="Fitting and calibrating")
-        folds = held_out_classes(self.known.classes, settings, self.seed)
+        folds = self._folds(model, settings)
         trials, settled = defaultdict(list), model.settled(self._known(features, ())) if len(folds) > 1 else model
         for fold in folds:
             scorer = self.train(features, model, tuple(fold), settled)

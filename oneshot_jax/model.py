@@ -101,6 +101,8 @@ class Model(Plugin):
     group: ClassVar[str] = "models"
     knowledge_type: ClassVar[Any]
     posterior_type: ClassVar[Any]
+    needs_every_group: ClassVar[bool] = False
+    """Calibration may not hold out a whole parent folder of known classes."""
 
     @abstractmethod
     def fit(self, known: Known) -> Any:

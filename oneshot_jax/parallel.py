@@ -125,7 +125,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _compile(function: Callable[..., R], **options: Any) -> Callable[..., R]:
-    @functools.cache
+    @functools.lru_cache(maxsize=32)
     def specialised(**static: Any) -> Any:
         @functools.wraps(function)
         def precise(*arrays: Any) -> R:
@@ -160,7 +160,7 @@ def sharded(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     on_one_device = _compile(function)
 
-    @functools.cache
+    @functools.lru_cache(maxsize=32)
     def on_all_devices(**static: Any) -> Any:
         mesh = Mesh(jax.devices(), "rows")
         whole, divided = PartitionSpec(), PartitionSpec("rows")

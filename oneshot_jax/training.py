@@ -17,7 +17,7 @@ from oneshot_jax.recognizer import Recognizer
 
 
 def open_data(config: Config, data: Any, background: Any = None, most: int | None = None) -> Dataset:
-    """The config's data, or the user's in its place, with no picture under two labels."""
+    """The config's data, or the user's in its place, with no picture in it twice."""
     rank = config.features.array_rank
     dataset = open_dataset(data, config.data, rank).within(most)
     if background is not None:
@@ -26,8 +26,11 @@ def open_data(config: Config, data: Any, background: Any = None, most: int | Non
     # Known pictures may also be given as background on purpose, as they are when there is none.
     checked = pictures if background is None else pictures[:count]
     labels = [*dataset.labels, *[""] * len(dataset.background)][: len(checked)]
-    copies = conflicts(read_all(lambda picture: picture.digest, checked), labels)
-    doubtful = {row for rows in copies for row in rows}
+    digests = read_all(lambda picture: picture.digest, checked)
+    copies, first = conflicts(digests, labels), {digest: row for row, digest in reversed(list(enumerate(digests)))}
+    # A copy within a class would pass for a second view of the thing, and make probabilities overconfident.
+    repeats = {row for row, digest in enumerate(digests) if first[digest] != row}
+    doubtful = repeats | {row for rows in copies for row in rows}
     try:
         check_readable(config.features, [pictures[row] for row in doubtful])
     except OneshotError:
@@ -35,6 +38,8 @@ def open_data(config: Config, data: Any, background: Any = None, most: int | Non
     # One of the labels is wrong, and the picture could leak from known to test classes.
     for rows in copies:
         note(f"Left out one picture with two labels: {' and '.join(pictures[row].name for row in rows)}.")
+    if alike := repeats - {row for rows in copies for row in rows}:
+        note(f"Left out {len(alike)} copies of other pictures in their class, such as {pictures[min(alike)].name}.")
     kept = [row for row in range(len(pictures)) if row not in doubtful]
     dataset = replace(dataset, background=[pictures[row] for row in kept if row >= count])
     return dataset.select(row for row in kept if row < count)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from oneshot_jax.data.dataset import evenly_spaced
 from oneshot_jax.model import Known
 
 _FOLDS = 3
@@ -60,10 +61,7 @@ def pair_error(vectors: Float[np.ndarray, "pictures d"], classes: Int[np.ndarray
 
 def spread_sample(known: Known, most: int) -> np.ndarray:
     """Row numbers of about `most` pictures, with at least two from every class that has two."""
-    each = max(most // len(known.rows), 2)
-    return np.concatenate(
-        [rows[np.linspace(0, len(rows), min(each, len(rows)), endpoint=False, dtype=int)] for rows in known.rows]
-    )
+    return np.concatenate([evenly_spaced(rows, max(most // len(known.rows), 2)) for rows in known.rows])
 
 
 def class_sums(vectors: Float[np.ndarray, "pictures d"], classes: np.ndarray) -> Float[np.ndarray, "classes d"]:

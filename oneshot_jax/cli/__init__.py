@@ -26,12 +26,14 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     _keep_compiled_kernels()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    from oneshot_jax.cli import machines
     from oneshot_jax.cli.commands import app
 
     try:
         app(prog_name="oneshot")
     except OneshotError as error:
         print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        machines.leave_at_once(2)
         sys.exit(2)
     finally:
         gc.freeze()

@@ -5,7 +5,7 @@ import sys
 
 from oneshot_jax.errors import OneshotError
 
-_process = 0
+_process: int | None = None
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None, slurm: bool) -> None:
@@ -35,4 +35,11 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None,
 
 
 def is_first() -> bool:
-    return _process == 0
+    return not _process
+
+
+def leave_at_once(status: int) -> None:
+    """An ordinary exit would wait for the other processes, which may be waiting for this one."""
+    if _process is not None:
+        sys.stderr.flush()
+        os._exit(status)

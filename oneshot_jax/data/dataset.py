@@ -57,11 +57,7 @@ class Dataset:
 
     def thinned(self, per_class: int) -> "Dataset":
         """Evenly spaced, since neighbouring files are often neighbouring views."""
-        kept = (
-            rows[np.linspace(0, len(rows), min(per_class, len(rows)), endpoint=False, dtype=int)]
-            for rows in self.rows.values()
-        )
-        return self.select(row for rows in kept for row in rows.tolist())
+        return self.select(row for rows in self.rows.values() for row in evenly_spaced(rows, per_class).tolist())
 
     def within(self, total: int | None) -> "Dataset":
         """Thinned to about `total` pictures, if there are more, but never below four a class."""
@@ -100,6 +96,15 @@ class Dataset:
         short = [f"'{label}' has {len(rows)}" for label, rows in self.rows.items() if len(rows) < pictures]
         if short:
             raise OneshotError(f"{purpose} needs {pictures} pictures of each class, but {', '.join(short)}.")
+
+
+def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows), min(most, len(rows)), endpoint=False, dtype=int)]
+
+
+def shuffled_by_group(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order of the classes that keeps each group together."""
+    return np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(groups)))
 
 
 def group_numbers(classes: Sequence[str]) -> np.ndarray:

@@ -51,6 +51,9 @@ class Detection(Protocol):
             note(f"Testing on classes drawn at random: {', '.join(found)}.")
         return found
 
+    def named_classes(self) -> Sequence[str]:
+        return self.categories
+
     def for_arrays(self) -> "Detection":
         return self.replace(form="paper")
 

@@ -78,6 +78,10 @@ class Protocol(Plugin):
     ) -> dict[str, Outcome]:
         """Outcomes by task, from each episode's queries x classes scores."""
 
+    def named_classes(self) -> Sequence[str]:
+        """Any that it is set to test on."""
+        return ()
+
     def for_arrays(self) -> "Protocol":
         """The same for signals that are not pictures."""
         return self

@@ -51,7 +51,7 @@ class _Bench:
         scorer = self.fitter.fit(config.features, config.model, config.calibration)
         return Exhibit(
             scorer,
-            self.fitter.trained_on(config.calibration),
+            self.fitter.trained_on(config.model, config.calibration),
             config.protocol,
             config.protocol.episodes(self.split),
         )

@@ -71,7 +71,7 @@ class Comparison:
 
 def _chosen_class(dataset: Dataset, config: Config, name: str | None) -> str:
     if name is None:
-        return (dataset.matching(*getattr(config.protocol, "categories", ())) or dataset.classes)[0]
+        return (dataset.matching(*config.protocol.named_classes()) or dataset.classes)[0]
     if not (found := dataset.matching(name)):
         raise OneshotError(f"The data has no class '{name}'. {suggestion(name, dataset.classes)}")
     return found[0]

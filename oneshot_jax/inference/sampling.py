@@ -12,6 +12,7 @@ from numpyro.infer import NUTS, init_to_median, init_to_sample
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
+from oneshot_jax.errors import note
 from oneshot_jax.inference.summary import Budget, Convergence, Summary
 from oneshot_jax.parallel import float64, from_first_process, in_shares, kernel, sharded
 from oneshot_jax.progress import track
@@ -44,7 +45,7 @@ def convergence(draws: dict[str, np.ndarray]) -> Convergence:
     flat = np.concatenate([block.reshape(*block.shape[:2], -1) for block in draws.values()], 2)
     if not np.isfinite(flat).all():
         return Convergence(np.inf, 0.0)
-    varying = np.moveaxis(flat[..., np.ptp(flat, axis=(0, 1)) > 1e-9], 2, 0)
+    varying = np.moveaxis(flat[..., np.ptp(flat, axis=(0, 1)) > 1e-9 * np.abs(flat).max((0, 1))], 2, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = np.nan_to_num([array_stats.rhat(one) for one in varying], nan=np.inf, posinf=np.inf)
         ess = np.nan_to_num([array_stats.ess(one) for one in varying])
@@ -118,14 +119,18 @@ def _positions(data: Any, keys: Any, *, program: Program) -> Any:
     return jax.lax.map(lambda key: initialised(program, data, key, dispersed=True).param_info.z, keys)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=8)
 def _nuts(program: Program, record: Callable[..., Any]) -> Sampler:
     def model(data: Any) -> Any:
         return initialised(program, data, jax.random.PRNGKey(0))
 
+    def recorded(data: Any, state: Any) -> tuple[dict[str, Any], Any]:
+        monitored, kept = record(data, model(data).postprocess_fn(state.z))
+        return monitored, (kept, state.diverging)
+
     return Sampler(
         lambda data: NUTS(potential_fn=model(data).potential_fn, max_tree_depth=8),
-        lambda data, state: record(data, model(data).postprocess_fn(state.z)),
+        recorded,
         warm_up=300,
         least_draws=400,
     )
@@ -134,7 +139,11 @@ def _nuts(program: Program, record: Callable[..., Any]) -> Sampler:
 def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Budget) -> Chains:
     """`record` takes the data and the sites' values. With the same two functions, new data compiles nothing."""
     keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed + 1), CHAINS))
-    return run_chains(_nuts(program, record), data, budget, _positions(data, keys, program=program))
+    chains = run_chains(_nuts(program, record), data, budget, _positions(data, keys, program=program))
+    kept, diverged = chains.kept
+    if diverged.mean() > 0.01:
+        note(f"{diverged.mean():.0%} of NUTS's steps diverged, so its posterior may be biased.")
+    return chains._replace(kept=kept)
 
 
 def summarise_nuts(program: Callable[[], Any], budget: Budget) -> Summary:

@@ -144,6 +144,13 @@ def test_draws_see_what_a_few_known_classes_do_not_differ_in():
     assert chosen.error < 0.7 * none.error
 
 
+def test_a_split_of_a_few_classes_among_many_has_both_its_gaussians():
+    classes = np.repeat(np.arange(700), 4)
+    signals = np.random.default_rng(0).normal(size=(2800, 8)).astype(np.float32)
+    model = Chopping(splits=256, classes_per_split=2, learner={"kind": "ridge", "penalty": 1, "spread": 0.5})
+    assert np.isfinite(model.fit(Known(signals, classes, signals, 0)).gaussians).all()
+
+
 def test_a_response_that_never_varies_gives_finite_evidence():
     gaussians = Gaussians.of(np.zeros((1, 6), np.float32), np.array([[1, 1, 1, -1, -1, -1]]))
     assert_array_equal(gaussians.logits(np.array([[0.0], [5.0]])), 0)

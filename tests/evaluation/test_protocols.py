@@ -76,12 +76,16 @@ def test_official_runs_are_read_from_their_answer_files(symbols, tmp_path):
 def test_a_sweep_over_splits_costs_one_fit_and_resumes(symbols, own_cache, monkeypatch):
     trained, train = [], Chopping._train
     monkeypatch.setattr(Chopping, "_train", lambda self, *rest: trained.extend(rest[-1]) or train(self, *rest))
-    sweep = {"sweep.model.splits": [64, 8, 16], "sweep.protocol.shots": [1]}
+    sweep = CMIM | {"model.splits": 64, "sweep.model.splits": [64, 8, 16], "sweep.protocol.shots": [1]}
     first = oneshot.evaluate(CHOPPING, symbols, changes=sweep)
     assert sorted(trained) == list(range(64))
     assert oneshot.evaluate(CHOPPING, symbols, changes=sweep).as_json()["rows"] == first.as_json()["rows"]
     assert len(trained) == 64
-    assert first.error == first.find(splits=64)[0].error == oneshot.evaluate(CHOPPING, symbols).error
+    assert (
+        first.error
+        == first.find(splits=64)[0].error
+        == oneshot.evaluate(CHOPPING, symbols, changes=CMIM | {"model.splits": 64}).error
+    )
     trained.clear()
     oneshot.evaluate(CHOPPING, symbols.thinned(11), changes=sweep)
     assert len(trained) == 64

@@ -8,7 +8,7 @@ from oneshot_zoo import validation
 from oneshot_zoo.features import convnet_training
 from oneshot_zoo.features.convnet import Convnet
 
-SMALL = Convnet(size=16, width=8, networks=1, steps=60, views=2, class_centres=True, learning_rate=0.01)
+SMALL = Convnet(size=16, width=8, networks=2, steps=40, views=2, class_centres=True, learning_rate=0.01, texture=0)
 
 
 def test_training_beats_pixels_and_resumes_after_an_interruption(symbols, own_cache, monkeypatch):
@@ -27,7 +27,7 @@ def test_training_beats_pixels_and_resumes_after_an_interruption(symbols, own_ca
 
     def dying(*arguments, **settings):
         taken.append(None)
-        if len(taken) == 25:
+        if len(taken) == 55:
             raise KeyboardInterrupt
         return step(*arguments, **settings)
 
@@ -36,4 +36,4 @@ def test_training_beats_pixels_and_resumes_after_an_interruption(symbols, own_ca
     with pytest.raises(KeyboardInterrupt):
         SMALL.fit(known, 0)
     jax.tree.map(np.testing.assert_array_equal, SMALL.fit(known, 0), state)
-    assert len(taken) == 61
+    assert len(taken) == 81

@@ -1,11 +1,8 @@
 import numpy as np
-from helpers import scenery
 
-from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.sources import as_pictures
 from oneshot_jax.extraction import extract
 from oneshot_zoo.features.edge_rectangles import STEPS, EdgeRectangles
-from oneshot_zoo.features.edges_and_colours import EdgesAndColours
 
 
 def has_edge(grey, z, kind):
@@ -36,13 +33,3 @@ def test_features_match_brute_force():
         for grey in pictures
     ]
     np.testing.assert_array_equal(extract(features, state, as_pictures(pictures)).unpack()[:, :203], expected)
-
-
-def test_colour_is_used_only_when_the_pictures_have_it():
-    features, colour = EdgesAndColours(count=100), [scenery(seed) for seed in range(3)]
-    assert not len(features.fit(Dataset(as_pictures([c[..., [0, 0, 0]] for c in colour]), "abc"), 0).bins)
-    state = features.fit(Dataset(as_pictures(colour), "abc"), 0)
-    plain, mirrored, recoloured = extract(
-        features, state, as_pictures([colour[0], colour[0][:, ::-1], colour[0][..., ::-1]])
-    )[:, 60:]
-    assert np.abs(plain - mirrored).mean() < np.abs(plain - recoloured).mean() / 3

@@ -16,6 +16,7 @@ NOISE = np.random.default_rng(0).normal(size=(2, 4, 2000, 3))
 def test_chains_in_different_modes_are_flagged():
     assert convergence({"x": NOISE[0]}).converged
     assert not convergence({"x": NOISE[0] + np.array([0, 0, 0, 3])[:, None, None]}).converged
+    assert not convergence({"x": 1e-11 * (NOISE[0] + np.arange(4)[:, None, None])}).converged
     assert not convergence({"x": np.arange(4.0)[:, None] + np.zeros((4, 500))}).converged
 
 

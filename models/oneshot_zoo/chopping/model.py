@@ -11,9 +11,10 @@ from jaxtyping import Array, Float
 from oneshot_jax import limits, trees
 from oneshot_jax.cache import Checkpoint
 from oneshot_jax.calibration import sigmoid
+from oneshot_jax.errors import note
 from oneshot_jax.inference.summary import Budget, Summary
 from oneshot_jax.model import Known, Model, Plots
-from oneshot_jax.parallel import devices, in_batches, kernel, resident, share_map
+from oneshot_jax.parallel import devices, in_batches, job_map, kernel, resident, share_map
 from oneshot_jax.plugin import setting
 from oneshot_jax.progress import track
 from oneshot_jax.signals import as_vectors
@@ -21,6 +22,7 @@ from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trai
 from oneshot_zoo.chopping.splits import draw_splits
 from oneshot_zoo.priors.coin_flips import ChoppingPrior
 
+_FEWEST_CLASSES = 8
 _SMART_SAMPLE = 40  # Pictures of each class on which its error is measured.
 
 
@@ -65,12 +67,14 @@ class Chopping(Model):
     smart: int = setting(0, "Train each split again without this many of its hardest classes.", ge=0)
     learner: Learner = setting({"kind": "ridge"}, "")
     prior: ChoppingPrior = setting({"kind": "coin-flips"}, "")
-    batch: int = setting(8, "Splits trained at a time on each device. Never changes the model.", ge=1)
+    batch: int = setting(8, "Splits a device trains at a time, but for ridge. Never changes the model.", ge=1)
 
     def labels(self, classes: int, seed: int) -> np.ndarray:
         return draw_splits(classes, self.classes_per_split or classes, self.splits, seed)
 
     def settled(self, known: Known) -> "Chopping":
+        if len(known.rows) < _FEWEST_CLASSES:
+            note(f"{len(known.rows)} known classes give chopping few splits. Try --set model.kind=gaussian.")
         return self.replace(learner=self.learner.settled(known))
 
     def fit(self, known: Known) -> Predictors:
@@ -88,7 +92,8 @@ class Chopping(Model):
             predictors = self._train(trainer, known, labels[numbers], numbers)
             return trees.take(predictors, slice(max(first - start, 0), len(labels) - start))
 
-        for predictors in track(share_map(train, starts), "Training splits", len(starts)):
+        trained = (job_map if self.learner.batch else share_map)(train, starts)
+        for predictors in track(trained, "Training splits", len(starts)):
             done.append(predictors)
             if checkpoint.is_due():
                 checkpoint.save(trees.concatenate(done))

@@ -67,7 +67,9 @@ class Ridge(Linear):
         sums = validation.class_sums(vectors, classes)
         factor, solved = _factorised(gram(vectors), penalty, np.pad(sums, ((0, -len(sums) % 128), (0, 0))))
         class_weights = np.asarray(solved)[: len(sums)]
-        rows = np.resize(np.random.default_rng(known.seed).permutation(len(vectors)), _PICTURES_FOR_GAUSSIANS)
+        # Some of every class, since a split may have only a few.
+        rows = validation.spread_sample(Known(vectors, classes, None, known.seed), _PICTURES_FOR_GAUSSIANS)
+        rows = np.resize(rows, len(rows) + -len(rows) % _PICTURES_FOR_GAUSSIANS)
         sample = resident(vectors[rows])
 
         def train(splits: np.ndarray, numbers: np.ndarray) -> Predictors:

@@ -20,6 +20,7 @@ from oneshot_zoo.constellation.prior import ConstellationPrior, checked
 from oneshot_zoo.constellation.prior_context import prior_context
 from oneshot_zoo.constellation.problem import Inference, Problem
 from oneshot_zoo.constellation.scenes import Background, Scene, as_scenes, fit_background, mirrored
+from oneshot_zoo.constellation.variational import Vbem
 from oneshot_zoo.gaussian import model as gaussian
 
 if TYPE_CHECKING:
@@ -187,7 +188,7 @@ class Constellation(Model):
 
     def summarise(self, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
         inference = self.inference
-        if inference.kind == "vbem" and not self.prior.conjugate:
+        if isinstance(inference, Vbem) and not self.prior.conjugate:
             note(f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place.")
             inference = Inference.model_validate({"kind": "svi"})
         return self._summary(inference, knowledge, examples, budget)

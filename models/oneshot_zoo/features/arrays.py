@@ -8,7 +8,7 @@ import numpy as np
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.errors import OneshotError
-from oneshot_jax.extraction import read_all
+from oneshot_jax.extraction import read_some
 from oneshot_jax.model import Features
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Bits, Regions
@@ -18,8 +18,7 @@ _FARTHEST = 1e15  # Sums of squares must stay within float32.
 
 def _mean_of_some(features: Features, known: Dataset) -> np.ndarray:
     """In float64. Taking it away before rounding to float32 means that a large offset costs no precision."""
-    sample = known.pictures[:: len(known.pictures) // 1000 + 1]
-    arrays = read_all(features.prepare, sample)
+    sample, arrays = zip(*read_some(lambda p: (p, features.prepare(p)), known.pictures, 1000), strict=True)
     for picture, array in zip(sample, arrays, strict=True):
         if array.shape != arrays[0].shape:
             raise OneshotError(

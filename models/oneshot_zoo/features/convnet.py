@@ -94,6 +94,7 @@ class Convnet(Features):
     def fit(self, known: Dataset, seed: int) -> State:
         from oneshot_zoo.features.convnet_training import Course, train
 
+        known.require(classes=2, pictures=2, purpose="Training a network")
         (pixels, grey), groups = trees.stack(read_all(self.prepare, known.pictures)), group_numbers(known.classes)
         everything = Known(pixels, known.class_numbers, None, seed, groups=groups)
         spared = [

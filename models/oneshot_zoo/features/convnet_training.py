@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from oneshot_jax import trees
 from oneshot_jax.cache import Checkpoint
+from oneshot_jax.data.dataset import shuffled_by_group
 from oneshot_jax.model import Known
 from oneshot_jax.parallel import kernel, thread_map
 from oneshot_jax.progress import track
@@ -98,7 +99,7 @@ def _start(seed: int, *, settings: Convnet, classes: int) -> tuple[_Trained, Any
 def _batch(settings: Convnet, known: Known, course: Course, *index: int) -> _Batch:
     """Two pictures each of some classes, from as few groups as possible: those are the hard rivals."""
     rng, groups = np.random.default_rng([course.seed, *index]), np.asarray(known.groups)
-    order = np.argsort(rng.permutation(groups.max() + 1)[groups] + rng.random(len(groups)))
+    order = shuffled_by_group(groups, rng)
     classes = order[course.classes[order]][:_PAIRS]
     chosen = np.concatenate([rng.choice(known.rows[number], 2, replace=False) for number in classes])
     symmetry = np.full(len(chosen), rng.integers(_symmetries(settings)))

@@ -15,7 +15,7 @@ from oneshot_jax.model import Features
 from oneshot_jax.parallel import in_batches
 from oneshot_jax.plugin import setting
 from oneshot_zoo.features.edge_rectangles import Rectangles, any_edge, draw_rectangles
-from oneshot_zoo.features.histograms import colours_of_each, have_colour, textures_of_each, varied_bins
+from oneshot_zoo.features.histograms import colour_bins, colours_of_each, have_colour, textures_of_each, varied_bins
 
 _SIDE = 64
 _EDGE_WEIGHT, _COLOUR_WEIGHT = 0.5, 1.5
@@ -40,10 +40,10 @@ class EdgesAndColours(Features):
 
     state_type: ClassVar[Any] = State
 
-    size: int = setting(38, "Side to which pictures are squeezed for their edges.", ge=4, le=255)
+    size: int = setting(38, "Side to which pictures are squeezed for their edges.", ge=4, le=_SIDE)
     edges: int = setting(500, "Edge rectangles.", ge=1, le=20_000)
     textures: int = setting(1000, "Bins of the texture histograms that are kept.", ge=0)
-    colours: int = setting(500, "Bins of the colour histogram that are kept.", ge=0)
+    colours: int = setting(500, "Fine bins of the colour histogram that are kept.", ge=0)
 
     def prepare(self, picture: Picture) -> Prepared:
         image = picture.image()
@@ -55,7 +55,7 @@ class EdgesAndColours(Features):
     def fit(self, known: Dataset, seed: int) -> State:
         some, colours = trees.stack(read_some(self.prepare, known.pictures, self.batch)), np.zeros(0, np.int32)
         if have_colour(some.colours):
-            colours = varied_bins(in_batches(colours_of_each, some.colours, self.batch), self.colours)
+            colours = colour_bins(in_batches(colours_of_each, some.colours, self.batch), self.colours)
         textures = varied_bins(in_batches(textures_of_each, some.grey, self.batch), self.textures)
         return State(draw_rectangles(self.size, self.edges, seed), textures, colours)
 

@@ -10,24 +10,26 @@ from jaxtyping import Array, Float, Int, UInt8
 from oneshot_jax.parallel import kernel
 
 _BANDS = 4
-_COLOUR_BINS = (10, 18, 18)
+_TEXTURE_BINS = (_BANDS, 11, 9)
+_COLOUR_BINS, _COARSE_BINS = (10, 18, 18), (2, 6, 6)
 
 
-def _log_histogram(places: Sequence[Float[Array, "height width"]], bins: Sequence[int], gain: float) -> Array:
-    """Places run from 0 to 1. Pixels are counted on a grid twice as fine, then shared between the nearest bins."""
+def _count(places: Sequence[Float[Array, "height width"]], bins: Sequence[int]) -> Array:
+    """Places run from 0 to 1. They are counted on a grid twice as fine as the bins."""
     fine = [2 * count - 1 for count in bins]
     steps = [(place * (count - 1) + 0.5).astype(jnp.int32) for place, count in zip(places, fine, strict=True)]
     # Fused into the count, the arithmetic before it would run a pixel at a time.
     index = jax.lax.optimization_barrier(jnp.ravel_multi_index(steps, fine, mode="clip").ravel())
-    counts = (
-        jnp.zeros(np.prod(fine), jnp.float32)
-        .at[index]
-        .add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-    )
-    for count, length in zip(bins, fine, strict=True):
-        shares = np.maximum(1 - abs(np.arange(length)[:, None] / 2 - np.arange(count)), 0).astype(np.float32)
-        counts = counts.reshape(length, -1).T @ shares
-    return jnp.log1p(gain * counts.ravel())
+    empty = jnp.zeros(np.prod(fine), jnp.float32)
+    return empty.at[index].add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(fine)
+
+
+def _shared(counts: Array, bins: Sequence[int]) -> Array:
+    """Along each axis, counts go to the two nearest bins."""
+    for count, length in zip(bins, counts.shape, strict=True):
+        distance = abs(np.linspace(0, count - 1, length)[:, None] - np.arange(count))
+        counts = counts.reshape(length, -1).T @ np.maximum(1 - distance, 0).astype(np.float32)
+    return counts
 
 
 def _squashed(value: Array, fine: float, largest: float) -> Array:
@@ -39,17 +41,24 @@ def _squashed(value: Array, fine: float, largest: float) -> Array:
 
 
 def colours(pixels: UInt8[Array, "height width 3"]) -> Float[Array, " bins"]:
-    """Brightness, red against green, and yellow against blue."""
+    """Brightness, red against green, and yellow against blue: in fine bins, and then in coarse ones."""
     red, green, blue = (pixels[..., channel].astype(jnp.float32) for channel in range(3))
     total = red + green + blue
     # The 60 quietens the hue of dark pixels.
     hues = (_squashed(hue / (total + 60), 1 / 12, 1) for hue in (red - green, (red + green) / 2 - blue))
-    return _log_histogram([jnp.sqrt(total / 765), *hues], _COLOUR_BINS, 0.5)
+    fine = _shared(_count([jnp.sqrt(total / 765), *hues], _COLOUR_BINS), _COLOUR_BINS).reshape(_COLOUR_BINS)
+    return jnp.log1p(jnp.append(fine, _shared(fine, _COARSE_BINS)) / 2)
 
 
 def varied_bins(histograms: Float[np.ndarray, "pictures bins"], count: int) -> Int[np.ndarray, " count"]:
     """Many bins are empty in every picture."""
     return np.sort(np.argsort(-histograms.std(0), kind="stable")[:count]).astype(np.int32)
+
+
+def colour_bins(histograms: Float[np.ndarray, "pictures bins"], count: int) -> Int[np.ndarray, " bins"]:
+    """So many fine bins, and every coarse one: a new thing may have a colour that no known one has."""
+    fine = np.prod(_COLOUR_BINS)
+    return np.append(varied_bins(histograms[:, :fine], count), np.arange(fine, histograms.shape[1], dtype=np.int32))
 
 
 def have_colour(pixels: UInt8[np.ndarray, "pictures height width 3"]) -> bool:
@@ -67,7 +76,9 @@ def textures(grey: UInt8[Array, "height width"]) -> Float[Array, " bins"]:
     rows = ((np.arange(height, dtype=np.float32) + 0.5) * _BANDS / height - 0.5) / (_BANDS - 1)
     band = jnp.broadcast_to(rows[:, None], (height, width))
     pairs = jnp.array([(jnp.sqrt(here), down), (jnp.sqrt(here), spot), (down, up), (ridge, upright_ridge)])
-    return jax.vmap(lambda pair: _log_histogram([band, *pair], (_BANDS, 11, 9), 1.0))(pairs).ravel()
+    return jnp.log1p(
+        jax.vmap(lambda pair: _shared(_count([band, *pair], _TEXTURE_BINS), _TEXTURE_BINS))(pairs)
+    ).ravel()
 
 
 @kernel

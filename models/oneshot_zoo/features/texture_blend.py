@@ -48,7 +48,7 @@ def tried_rows(known: Known, spared: np.ndarray) -> np.ndarray:
 
 
 def _whitening(known: Known) -> Whitening:
-    return Sample(known, dimensions=384).whitening(shrinkage=0.3, emphasis=0.5)
+    return Sample(known, dimensions=min(384, len(known.classes))).whitening(shrinkage=0.3, emphasis=0.5)
 
 
 def fit_blend(known: Known, share: float | None, trials: Sequence[Trial]) -> Blend:

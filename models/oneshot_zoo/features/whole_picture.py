@@ -118,7 +118,7 @@ def fit_vocabulary(pixels: UInt8[np.ndarray, "pictures side side 3"], batch: int
     basis = axes[:, -_DIMENSIONS:] / np.sqrt(_DIMENSIONS * np.maximum(variances[-_DIMENSIONS:], 1e-8))
     basis = basis.astype(np.float32)
     words, variance = _k_means(np.hstack([(sample - centre) @ basis, _PLACE_WEIGHT * places]), _WORDS)
-    bins = histograms.varied_bins(colours, _COLOURS * histograms.have_colour(pixels))
+    bins = histograms.colour_bins(colours, _COLOURS) if histograms.have_colour(pixels) else np.zeros(0, np.int32)
     plain = Vocabulary(centre, basis, words, np.array(variance, np.float32), bins, np.ones(3, np.float32))
     spreads = [
         np.sqrt(block.var(0).sum() + 1e-6) for block in in_batches(lambda b: describe(plain, b), pixels, batch)

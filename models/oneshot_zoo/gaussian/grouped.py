@@ -38,6 +38,7 @@ class GroupedGaussian(Model):
 
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = Posterior
+    needs_every_group: ClassVar[bool] = True
 
     each: gaussian.Gaussian = setting({}, "")
     groups: tuple[gaussian.Gaussian, ...] = setting((), "In place of `each`, one for each folder in order of name.")
@@ -46,8 +47,8 @@ class GroupedGaussian(Model):
         if known.groups is None or np.bincount(known.groups).min() < 2:
             raise OneshotError(f"'{self.kind}' needs parent folders that each hold several known classes.")
         groups = [known.of_classes(known.groups == group) for group in range(known.groups.max() + 1)]
-        if len(self.groups) not in (0, len(groups)):
-            raise OneshotError(f"model.groups has {len(self.groups)} tables, and there are {len(groups)} folders.")
+        if len(self.groups) not in (0, len(groups)) or len({model.dimensions for model in self.groups}) > 1:
+            raise OneshotError(f"model.groups needs {len(groups)} tables, one a folder, with the same dimensions.")
         return list(zip(self.groups or [self.each] * len(groups), groups, strict=True))
 
     def settled(self, known: Known) -> "GroupedGaussian":

@@ -61,7 +61,12 @@ class Sample:
         )
         if vectors.shape[1] > dimensions:
             some = vectors[:: len(vectors) // 2000 + 1] - self._offset
-            self._reduction = np.linalg.qr(some.T @ np.linalg.eigh(some @ some.T)[1][:, : -dimensions - 1 : -1])[0]
+            principal = some.T @ np.linalg.eigh(some @ some.T)[1][:, : -min(dimensions, len(some) - 1) - 1 : -1]
+            # New classes differ along directions that a few known pictures do not span.
+            others = np.random.default_rng(known.seed).normal(
+                size=(len(principal), dimensions - principal.shape[1])
+            )
+            self._reduction = np.linalg.qr(np.hstack([principal, others], dtype=np.float32))[0]
         self._vectors = self._reduced(vectors)
 
     def _reduced(self, vectors: np.ndarray) -> np.ndarray:

@@ -48,9 +48,11 @@ class EmpiricalBayes(ConstellationPrior):
     def hyperparameters(self, context: PriorContext) -> Hyperparameters:
         def block(models: NormalWishart) -> NormalWishart:
             average, strength, variances = _pooled(models)
-            # Under the prior, the log of a variance has variance near 2 / (freedom - dimension + 1).
-            unevenness = np.log(variances).var(0, ddof=1).sum() / max(models.size, 1)
-            return average.prior(strength, float(np.clip(2 / max(unevenness, 1e-3) - 1, 2, 200)))
+            # The log of a variance varies by 2 / (extra + 1) under the prior, and by 2 / pictures in a sample.
+            unevenness = np.log(variances).var(0, ddof=1).sum() / max(models.size, 1) - 2 / self.pictures
+            extra = float(np.clip(2 / max(unevenness, 1e-3) - 1, 4, 200))
+            # Matched in covariance, not precision: in many dimensions the two are several times apart.
+            return average.prior(strength, extra, (extra - 1) / (models.size + extra))
 
         models = context.category_models(self.categories, self.pictures)
         return Hyperparameters(block(models.shape), block(models.appearance))
