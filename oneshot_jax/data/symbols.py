@@ -31,7 +31,9 @@ def _glyph(font: ImageFont.FreeTypeFont, symbol: str) -> np.ndarray:
     ImageDraw.Draw(canvas).text((64, 48), symbol, fill=255, font=font)
     ink = canvas.crop(canvas.getbbox())
     half = max(ink.size) * SIZE / _GLYPH_SIDE / 2
-    box = (ink.width / 2 - half, ink.height / 2 - half, ink.width / 2 + half, ink.height / 2 + half)
+    # Rounded here, since versions of Pillow round halves differently.
+    left, top, right, bottom = (round(side / 2 + reach) for reach in (-half, half) for side in ink.size)
+    box = left, top, right, bottom
     side = SIZE * _OVERSAMPLING
     fine = np.asarray(ink.crop(box).resize((side, side), Image.Resampling.BILINEAR), np.float32) / 255
     window = (_OVERSAMPLING, _OVERSAMPLING)

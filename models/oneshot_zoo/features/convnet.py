@@ -109,11 +109,8 @@ class Convnet(Features):
             return State(as_named(networks), None)
 
         def trial(number: int) -> texture_blend.Trial:
-            rows, one = (
-                texture_blend.tried_rows(everything, spared[number]),
-                trees.take(networks, np.array([number])),
-            )
-            embed = functools.partial(_mean_embedding, *one, settings=self)
+            rows = texture_blend.tried_rows(everything, spared[number])
+            embed = functools.partial(_mean_embedding, *trees.take(networks, np.array([number])), settings=self)
             return texture_blend.Trial(rows, in_batches(embed, pixels[rows], self.batch))
 
         textures = replace(everything, signals=in_batches(textures_of_each, grey, self.batch))
