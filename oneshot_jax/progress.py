@@ -20,9 +20,11 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
         stderr = console.Console(stderr=True)
         yield from progress.track(items, description, total, console=stderr, transient=True)
     else:
-        last_line = time.monotonic()
+        started = last_line = time.monotonic()
         for done, item in enumerate(items):
             if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 print(f"{description}: {done} of {total}", file=sys.stderr, flush=True)
                 last_line = time.monotonic()
             yield item
+        if last_line != started:
+            print(f"{description}: done", file=sys.stderr, flush=True)

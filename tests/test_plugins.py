@@ -83,3 +83,10 @@ def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | {"PYTHONPATH": "site"}, text=True
     )
     assert "site" in found
+
+
+def test_show_gives_a_local_plugins_settings(cli, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples/oneshot_example")
+    status, out, _ = cli("show", "oneshot_example.rigid:Rigid")
+    assert (status, out.startswith("oneshot_example.rigid:Rigid (priors)"), " = " in out) == (0, True, True)
+    assert cli("show", "json:loads")[0] == 2

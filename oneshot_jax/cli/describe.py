@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from oneshot_jax import registry, shipped
@@ -73,6 +75,12 @@ def describe(name: str) -> str:
         if name in registry.names(g)
         for line in _documented(f"{name} ({g})", registry.load(g, name))
     ]
+    if re.fullmatch(r"[\w.]+:\w+", name):
+        from oneshot_jax.plugin import Plugin
+
+        if not (isinstance(found := registry.load_local(name, Path()), type) and issubclass(found, Plugin)):
+            raise OneshotError(f"'{name}' is not a plugin's class.")
+        lines = _documented(f"{name} ({found.group})", found)
     if name == "config":
         from oneshot_jax.config import Config
 

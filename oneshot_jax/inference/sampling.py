@@ -12,6 +12,7 @@ from numpyro.infer import NUTS, init_to_median, init_to_sample
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
+from oneshot_jax import trees
 from oneshot_jax.errors import note
 from oneshot_jax.inference.summary import Budget, Convergence, Summary
 from oneshot_jax.parallel import float64, from_first_process, in_shares, kernel, sharded
@@ -20,6 +21,7 @@ from oneshot_jax.progress import track
 CHAINS = 4
 _STRIDE = 25  # Steps between looks at the clock.
 _MOST_DRAWS = 40_000
+_PILOTS, _PILOT_STRIDES = 6, 2
 
 
 class Sampler(NamedTuple):
@@ -79,11 +81,19 @@ def _advance(problem: Any, states: Any, *, sampler: Sampler) -> Any:
     return jax.lax.map(chain, states)
 
 
-def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = None) -> Chains:
+def _is_past(deadline: float) -> bool:
+    return bool(from_first_process(b"late" * (time.monotonic() > deadline)))
+
+
+def _keys(seed: int, count: int) -> np.ndarray:
+    return np.asarray(jax.random.split(jax.random.PRNGKey(seed), count))
+
+
+def run_chains(sampler: Sampler, problem: Any, budget: Budget, states: Any = None) -> Chains:
     """Extends the chains by half each time that they fail the diagnostics."""
     deadline = time.monotonic() + budget.max_seconds
-    keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed), CHAINS))
-    states = _start(problem, keys, positions, sampler=sampler)
+    if states is None:
+        states = _start(problem, _keys(budget.seed, CHAINS), None, sampler=sampler)
     advance = functools.partial(_advance, problem, sampler=sampler)
     records: list[Any] = []
     warm_up = -(-sampler.warm_up // _STRIDE)
@@ -92,7 +102,7 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, positions: Any = 
         for _ in track(range(len(records), wanted), "Sampling", wanted - len(records)):
             states, record = in_shares(advance, states, 1)
             records.append(record)
-            if late := from_first_process(b"late" * (time.monotonic() > deadline)):
+            if late := _is_past(deadline):
                 break
         monitored, kept = jax.tree.map(
             lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:])
@@ -115,7 +125,6 @@ def initialised(program: Program, data: Any, key: Any, dispersed: bool = False) 
 @float64
 @kernel
 def _positions(data: Any, keys: Any, *, program: Program) -> Any:
-    # Chains that start together can all miss a mode and still pass R-hat.
     return jax.lax.map(lambda key: initialised(program, data, key, dispersed=True).param_info.z, keys)
 
 
@@ -136,10 +145,27 @@ def _nuts(program: Program, record: Callable[..., Any]) -> Sampler:
     )
 
 
+def _best_pilots(program: Program, sampler: Sampler, data: Any, seed: int, deadline: float) -> Any:
+    """For each chain, the likeliest of its own few short runs from draws of the prior.
+
+    Chains that start together can all miss a mode and still pass R-hat. One that starts from a single draw
+    often falls into a mode of no weight, and never leaves.
+    """
+    start_keys, keys = np.split(_keys(seed, 2 * CHAINS * _PILOTS), 2)
+    states = _start(data, keys, _positions(data, start_keys, program=program), sampler=sampler)
+    for _ in range(_PILOT_STRIDES):
+        states, _ = in_shares(functools.partial(_advance, data, sampler=sampler), states, 1)
+        if _is_past(deadline):
+            break
+    best = np.nan_to_num(states.potential_energy, nan=np.inf).reshape(CHAINS, _PILOTS).argmin(1)
+    return trees.take(states, _PILOTS * np.arange(CHAINS) + best)
+
+
 def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Budget) -> Chains:
     """`record` takes the data and the sites' values. With the same two functions, new data compiles nothing."""
-    keys = np.asarray(jax.random.split(jax.random.PRNGKey(budget.seed + 1), CHAINS))
-    chains = run_chains(_nuts(program, record), data, budget, _positions(data, keys, program=program))
+    deadline, sampler = time.monotonic() + budget.max_seconds, _nuts(program, record)
+    states = _best_pilots(program, sampler, data, budget.seed, deadline)
+    chains = run_chains(sampler, data, budget._replace(max_seconds=deadline - time.monotonic()), states)
     kept, diverged = chains.kept
     if diverged.mean() > 0.01:
         note(f"{diverged.mean():.0%} of NUTS's steps diverged, so its posterior may be biased.")

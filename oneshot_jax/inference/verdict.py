@@ -3,6 +3,7 @@
 from typing import Any
 
 _CLOSE_MEANS = 0.25
+_SMALL_NATS = 0.25
 _CLOSE_SPREADS = (0.8, 1.25)
 
 
@@ -16,7 +17,7 @@ def unconverged(side: dict[str, Any]) -> str:
     r_hat = "not finite" if side["max_r_hat"] is None else f"{side['max_r_hat']:.3f}"
     return (
         f"No verdict: {side['method']} did not converge. Its worst R-hat is {r_hat} and its least ESS "
-        f"{side['min_ess']:.0f}, where under 1.01 and over 400 are needed. Allow it more time with --max-seconds."
+        f"{side['min_ess']:.0f}, where under 1.01 and over 400 are needed. Try a longer --max-seconds or another --seed."
     )
 
 
@@ -35,8 +36,8 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
     sentences = [
         f"The posterior from {candidate['method']} {'agrees with' if close else 'differs from'} "
         f"that from {reference['method']}.",
-        f"Means are furthest apart in the {far}, by {gap:.2f} standard deviations on average; "
-        f"spreads differ most in the {off}, at {ratio:.2f} times the reference's.",
+        f"Means are furthest apart in the block '{far}', by {gap:.2f} standard deviations on average; "
+        f"spreads differ most in '{off}', at {ratio:.2f} times the reference's.",
     ]
     if "assignments" in agreement:
         sentences.append(
@@ -48,8 +49,10 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
             f"{'under' if lead > 0 else 'over'} the reference's."
         )
     if (k_hat := agreement.get("psis_k_hat", 0)) > 0.7:
+        fault = "its tails are too light for importance sampling"
+        slight = lead is not None and abs(lead) < _SMALL_NATS
         sentences.append(
-            f"A k-hat of {k_hat:.2f} says that it misses mass which importance sampling cannot restore."
+            f"{'It misses little mass, but a' if slight else 'A'} k-hat of {k_hat:.2f} says that {fault}."
         )
     return sentences + _errors(candidate, reference, "method")
 
@@ -57,7 +60,8 @@ def on_methods(candidate: dict[str, Any], reference: dict[str, Any], agreement: 
 def on_priors(first: dict[str, Any], second: dict[str, Any], agreement: dict[str, Any]) -> list[str]:
     far, gap, *_ = _worst(agreement["blocks"])
     sentences = [
-        f"Changing the prior moves the posterior most in the {far}, by {gap:.2f} standard deviations on average."
+        f"Changing the prior moves the posterior most in the {far}, on average by {gap:.2f} of the second "
+        "posterior's standard deviations."
     ]
     if (lead := agreement.get("log_evidence_gap")) is not None:
         favoured = second if lead > 0 else first

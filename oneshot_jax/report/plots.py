@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image, ImageOps
 
 from oneshot_jax import trees
@@ -141,7 +141,7 @@ def marginals(axes: Axes, summaries: Mapping[str, Summary], block: str, count: i
                 color=f"C{number}",
                 label=None if level else plain(name),
             )
-    axes.set_yticks(range(len(chosen)), [f"#{column}" for column in chosen])
+    axes.set_yticks(range(len(chosen)), [f"entry {column}" for column in chosen])
     axes.set_xlabel("reference standard deviations from the reference mean")
     axes.legend(loc="upper right")
 
@@ -155,10 +155,10 @@ def traces(axes: Axes, summary: Summary) -> None:
 
 def bound_curve(axes: Axes, summary: Summary, log_evidence: float | None) -> None:
     assert summary.bound_curve is not None
-    axes.plot(
-        np.arange(len(summary.bound_curve)) + 1, summary.bound_curve, ".-", label=f"bound of {summary.method}"
-    )
+    steps = len(summary.bound_curve)
+    axes.plot(np.arange(steps) + 1, summary.bound_curve, ".-", label=f"bound of {summary.method}")
     if log_evidence is not None:
         axes.axhline(log_evidence, color="C1", label="log evidence")
-    axes.set(xlabel="iteration", ylabel="nats")
+    axes.set(xlabel=f"iteration (it stopped after {steps})", ylabel="nats", xlim=(0, max(steps, 4) + 1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()

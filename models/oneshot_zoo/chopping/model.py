@@ -67,7 +67,7 @@ class Chopping(Model):
     smart: int = setting(0, "Train each split again without this many of its hardest classes.", ge=0)
     learner: Learner = setting({"kind": "ridge"}, "")
     prior: ChoppingPrior = setting({"kind": "coin-flips"}, "")
-    batch: int = setting(8, "Splits a device trains at a time, but for ridge. Never changes the model.", ge=1)
+    batch: int = setting(8, "Splits at a time on each device (ridge takes 256). Never changes the model.", ge=1)
 
     def labels(self, classes: int, seed: int) -> np.ndarray:
         return draw_splits(classes, self.classes_per_split or classes, self.splits, seed)

@@ -120,7 +120,7 @@ def for_comparison(model: Any, knowledge: Any, summaries: Mapping[str, Summary])
     if model.parts == 1:
         return {}
     return {
-        "Where each posterior expects the parts": partial(posterior_shapes, summaries=summaries),
+        "Where each posterior expects the parts, a colour for each": partial(posterior_shapes, summaries=summaries),
         "Constellations drawn from the prior": partial(prior_predictive, model=model, knowledge=knowledge),
     }
 
