@@ -17,7 +17,8 @@ def unconverged(side: dict[str, Any]) -> str:
     r_hat = "not finite" if side["max_r_hat"] is None else f"{side['max_r_hat']:.3f}"
     return (
         f"No verdict: {side['method']} did not converge. Its worst R-hat is {r_hat} and its least ESS "
-        f"{side['min_ess']:.0f}, where under 1.01 and over 400 are needed. Try a longer --max-seconds or another --seed."
+        f"{side['min_ess']:.0f}, where under 1.01 and over 400 are needed. "
+        "Try a longer --max-seconds or another --seed."
     )
 
 
