@@ -31,15 +31,15 @@ def real_problems(sets):
 
 
 def samplers():
-    """Compilation is left out for both. Each runs until it converges, or for a minute and a half."""
+    """Compilation is left out for both. Each runs until it converges, or for 150 seconds."""
     problems = list(real_problems(1))
-    for method in (TemperedGibbs(), Nuts()):
+    for method in (TemperedGibbs(), Nuts(pilots=1)):
         method.infer(problems[0][1], Vague(), Search(), Budget(0, 1e-3))
     for category, problem in problems:
         rates, means = [], []
-        for method in (TemperedGibbs(), Nuts()):
+        for method in (TemperedGibbs(), Nuts(pilots=1)):
             started = time.perf_counter()
-            fit = method.infer(problem, Vague(), Search(), Budget(0, 90))
+            fit = method.infer(problem, Vague(), Search(), Budget(0, 150))
             seconds, (r_hat, ess) = time.perf_counter() - started, fit.convergence
             rates.append(ess / seconds)
             means.append(trees.merged_chains(fit.draws.appearance_mean))

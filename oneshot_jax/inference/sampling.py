@@ -14,14 +14,14 @@ from numpyro.infer.util import initialize_model
 
 from oneshot_jax import trees
 from oneshot_jax.errors import note
-from oneshot_jax.inference.summary import Budget, Convergence, Summary
+from oneshot_jax.inference.summary import PILOTS, Budget, Convergence, Summary
 from oneshot_jax.parallel import float64, from_first_process, in_shares, kernel, sharded
 from oneshot_jax.progress import track
 
 CHAINS = 4
 _STRIDE = 25  # Steps between looks at the clock.
 _MOST_DRAWS = 40_000
-_PILOTS, _PILOT_STRIDES = 6, 2
+_PILOT_STRIDES = 2
 
 
 class Sampler(NamedTuple):
@@ -145,26 +145,26 @@ def _nuts(program: Program, record: Callable[..., Any]) -> Sampler:
     )
 
 
-def _best_pilots(program: Program, sampler: Sampler, data: Any, seed: int, deadline: float) -> Any:
+def _best_pilots(program: Program, sampler: Sampler, data: Any, pilots: int, seed: int, deadline: float) -> Any:
     """For each chain, the likeliest of its own few short runs from draws of the prior.
 
     Chains that start together can all miss a mode and still pass R-hat. One that starts from a single draw
     often falls into a mode of no weight, and never leaves.
     """
-    start_keys, keys = np.split(_keys(seed, 2 * CHAINS * _PILOTS), 2)
+    start_keys, keys = np.split(_keys(seed, 2 * CHAINS * pilots), 2)
     states = _start(data, keys, _positions(data, start_keys, program=program), sampler=sampler)
-    for _ in range(_PILOT_STRIDES):
+    for _ in range(_PILOT_STRIDES if pilots > 1 else 0):
         states, _ = in_shares(functools.partial(_advance, data, sampler=sampler), states, 1)
         if _is_past(deadline):
             break
-    best = np.nan_to_num(states.potential_energy, nan=np.inf).reshape(CHAINS, _PILOTS).argmin(1)
-    return trees.take(states, _PILOTS * np.arange(CHAINS) + best)
+    best = np.nan_to_num(states.potential_energy, nan=np.inf).reshape(CHAINS, pilots).argmin(1)
+    return trees.take(states, pilots * np.arange(CHAINS) + best)
 
 
-def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Budget) -> Chains:
+def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Budget, pilots: int) -> Chains:
     """`record` takes the data and the sites' values. With the same two functions, new data compiles nothing."""
     deadline, sampler = time.monotonic() + budget.max_seconds, _nuts(program, record)
-    states = _best_pilots(program, sampler, data, budget.seed, deadline)
+    states = _best_pilots(program, sampler, data, pilots, budget.seed, deadline)
     chains = run_chains(sampler, data, budget._replace(max_seconds=deadline - time.monotonic()), states)
     kept, diverged = chains.kept
     if diverged.mean() > 0.01:
@@ -173,5 +173,5 @@ def run_nuts(program: Program, record: Callable[..., Any], data: Any, budget: Bu
 
 
 def summarise_nuts(program: Callable[[], Any], budget: Budget) -> Summary:
-    chains = run_nuts(lambda _: program(), lambda _, sites: (sites, None), None, budget)
+    chains = run_nuts(lambda _: program(), lambda _, sites: (sites, None), None, budget, PILOTS)
     return Summary("NUTS", chains.monitored, chains.convergence)

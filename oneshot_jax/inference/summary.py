@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 DRAWS = 4000
 """How many are taken from a posterior that can be drawn from directly."""
+PILOTS = 6
+"""Short runs of which each NUTS chain continues the likeliest."""
 
 
 class Budget(NamedTuple):

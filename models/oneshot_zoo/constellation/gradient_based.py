@@ -9,7 +9,7 @@ import numpy as np
 
 from oneshot_jax import trees
 from oneshot_jax.errors import OneshotError
-from oneshot_jax.inference.summary import Budget
+from oneshot_jax.inference.summary import PILOTS, Budget
 from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.plugin import setting
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, weigh
@@ -61,10 +61,12 @@ class Nuts(Inference):
     title: ClassVar[str] = "NUTS"
     needs_conjugacy: ClassVar[bool] = False
 
+    pilots: int = setting(PILOTS, "Short runs from the prior, of which a chain continues the likeliest.", ge=1)
+
     def infer(self, problem: Problem, prior: ConstellationPrior, search: Search, budget: Budget) -> Fit:
         from oneshot_jax.inference.sampling import run_nuts
 
-        chains = run_nuts(*_summed_out(prior), _with_hypotheses(problem), budget)
+        chains = run_nuts(*_summed_out(prior), _with_hypotheses(problem), budget, self.pilots)
         return Fit(_as_modes(chains.kept), chains.kept, chains.convergence)
 
 
