@@ -50,7 +50,7 @@ def _basis(scores: np.ndarray, bend: float) -> np.ndarray:
 
 
 def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, np.negative(log_odds)))
+    return np.asarray(np.exp(-np.logaddexp(0, np.negative(log_odds))))
 
 
 def _logistic_regression(design: np.ndarray, same: np.ndarray, penalty: np.ndarray) -> np.ndarray:
@@ -131,7 +131,7 @@ def class_probabilities(
     if np.ndim(prior_odds):
         logits, none = log_bayes_factors + np.log(prior_odds), np.zeros(())
     else:
-        logits, none = log_bayes_factors - np.log(classes), -np.log(prior_odds)
+        logits, none = log_bayes_factors - np.log(classes), np.asarray(-np.log(prior_odds))
     impossible = (logits == -np.inf).all(1)
     logits = np.hstack([logits, np.where(impossible, 0, none).reshape(queries, 1)])
     weights = np.exp(logits - logits.max(1, keepdims=True))

@@ -18,7 +18,7 @@ from oneshot_jax.plugin import setting
 
 
 def shuffled(pictures: Sequence[Picture], seed: int | list[int]) -> list[Picture]:
-    return [pictures[row] for row in np.random.default_rng(seed).permutation(len(pictures))]
+    return [pictures[row] for row in np.random.default_rng(seed).permutation(len(pictures)).tolist()]
 
 
 def halves(pictures: Sequence[Picture], seed: int | list[int]) -> tuple[list[Picture], list[Picture]]:

@@ -69,7 +69,7 @@ class NWay(Protocol):
         test.require(classes=2 + bool(self.untaught), pictures=self.shots + 1, purpose="The n-way protocol")
         rng, classes = np.random.default_rng([seed, 3]), list(test.rows.values())
         groups = group_numbers(test.classes) * self.within_groups
-        size = min(self.ways + self.untaught, np.bincount(groups).max())
+        size = min(self.ways + self.untaught, int(np.bincount(groups).max()))
         if size < 2 + bool(self.untaught):
             raise OneshotError("protocol.within_groups needs a folder with several classes in it.")
         untaught = max(size * self.untaught // (self.ways + self.untaught), bool(self.untaught))

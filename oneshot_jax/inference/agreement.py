@@ -55,7 +55,7 @@ def agreement(candidate: Summary, reference: Summary, scores: list[np.ndarray]) 
         found["log_evidence_gap"] = reference.log_evidence - candidate.log_evidence
     if candidate.log_weights is not None:
         found["psis_k_hat"] = pareto_k(candidate.log_weights)
-    if len(scores) == 2 and (possible := np.isfinite(scores).all(0)).any():
+    if len(scores) == 2 and (possible := np.isfinite(np.stack(scores)).all(0)).any():
         first, second = (one[possible] for one in scores)
         found["log_bayes_factors"] = {
             "mean_gap": float(np.abs(first - second).mean()),

@@ -106,7 +106,7 @@ class Restarted(Inference):
 
     def infer(self, problem: Problem, prior: Any, search: Search, budget: Budget) -> Fit:
         solutions = self.solutions(problem, search, budget.seed)
-        statuses = [vbem.Status(status).name.lower() for status in solutions.status]
+        statuses = [vbem.Status(int(status)).name.lower() for status in solutions.status]
         solutions = trees.take(solutions, solutions.status != vbem.Status.NOT_FINITE)
         if not len(solutions.bound):
             raise OneshotError(f"{self.title} broke down from every start. Is the prior's scale that of the data?")
