@@ -26,7 +26,7 @@ def best_threshold(scores: np.ndarray, gain: np.ndarray) -> float:
     """The threshold for which the `gain` of the scores above it is greatest."""
     levels, level = np.unique(-scores, return_inverse=True)
     accepted = int(np.cumsum(np.bincount(level + 1, gain)).argmax())
-    return float(-np.append(levels, np.inf)[accepted])
+    return float(-np.append(levels, [np.inf])[accepted])
 
 
 def binary_outcome(wrong: np.ndarray, asked: np.ndarray, log_odds: np.ndarray, truth: np.ndarray) -> Outcome:
