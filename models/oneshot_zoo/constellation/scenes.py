@@ -13,6 +13,7 @@ from oneshot_jax.errors import OneshotError
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
 from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.signals import Regions
+from oneshot_jax.traces import traced_once
 
 _MOST_REGIONS = 30_000
 
@@ -66,6 +67,7 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
 
 @float64
 @kernel
+@traced_once
 def as_scenes(background: Background, regions: Regions) -> Scene:
     def one(regions: Any) -> Scene:
         x, y = regions.position.T

@@ -20,6 +20,7 @@ from oneshot_jax.model import Features
 from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Regions
+from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import kadir_brady, whole_picture
 from oneshot_zoo.features.whole_picture import Vocabulary
 
@@ -62,6 +63,7 @@ def _standardised(patch: Float[Array, "11 11"]) -> Float[Array, " 121"]:
 
 
 @kernel
+@traced_once
 def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
         centres, radii, found = kadir_brady.detect(picture.runs, picture.size, settings.layout, settings.regions)

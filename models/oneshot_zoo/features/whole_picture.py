@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from oneshot_jax.gradients import locally_normalised, orientation_histograms
 from oneshot_jax.parallel import in_batches, kernel
+from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import histograms
 
 SIDE = 128
@@ -89,6 +90,7 @@ def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"]) -> list
 
 
 @kernel
+@traced_once
 def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> list[Array]:
     """The three blocks, weighted."""
     blocks = jax.lax.map(lambda one: _blocks(vocabulary, one), pixels)

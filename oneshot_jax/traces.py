@@ -1,0 +1,45 @@
+"""Kernels' traces kept on disk. JAX's own cache can be asked only once a function has been traced."""
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from oneshot_jax import cache, trees
+from oneshot_jax.files import cache_folder
+
+
+@functools.cache
+def _source_digest(package: str) -> str:
+    """Taken at import, since files may be upgraded under a running program."""
+    folder = Path(sys.modules[package].__path__[0])
+    return trees.digest(*(path.read_bytes() for path in sorted(folder.rglob("*.py"))))
+
+
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For use beneath `kernel`, wherever compiled kernels are cached.
+
+    The function may run only code of its own package and of ours, and its keywords must have a full `repr`.
+    """
+    sources = [_source_digest(name.partition(".")[0]) for name in (__name__, function.__module__)]
+    # JAX stores plain tuples, but named ones only through a global registry.
+    make = getattr(function.__annotations__["return"], "_make", None)
+    plain, named = (tuple, make) if make else (lambda result: result,) * 2
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **static: Any) -> Any:
+        if not jax.config.values["jax_compilation_cache_dir"] or jax.device_count() > 1:
+            return function(*arrays, **static)
+        leaves, layout = jax.tree.flatten(arrays)
+        platform, shapes = jax.default_backend(), [jax.typeof(leaf) for leaf in leaves]
+        setting = function.__qualname__, static, layout, shapes, platform, jax.__version__, jax.enable_x64.value
+        path = cache_folder("traces") / trees.digest(function.__module__, repr(setting), *sources)
+        if not (stored := cache.read_bytes(path)):
+            flat = jax.jit(lambda *leaves: plain(function(*jax.tree.unflatten(layout, leaves), **static)))
+            cache.write_bytes(path, stored := bytes(jax.export.export(flat)(*shapes).serialize()))
+        return named(jax.export.deserialize(bytearray(stored)).call(*leaves))
+
+    return call
