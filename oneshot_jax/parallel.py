@@ -20,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORKER = "oneshot-worker"
+_job = threading.local()
 _TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads.
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
 # than one. Cores are used by running whole batches side by side instead. It also drops optimisation
@@ -38,6 +39,11 @@ def _in_worker() -> bool:
     return threading.current_thread().name.startswith(_WORKER)
 
 
+def is_abandoned() -> bool:
+    """In a long job of `thread_map`: nothing waits for the result any more, as after Ctrl-C."""
+    return _in_worker() and _job.abandoned.is_set()
+
+
 def devices() -> int:
     """How many share a `sharded` kernel. A job of `job_map` has one to itself."""
     return 1 if _in_worker() else jax.device_count()
@@ -49,7 +55,8 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], least: int = 1) -
     if threads == 1 or _in_worker():
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads, _WORKER) as pool:
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(threads, _WORKER, lambda: setattr(_job, "abandoned", abandoned)) as pool:
         waiting: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -59,6 +66,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], least: int = 1) -
             while waiting:
                 yield waiting.popleft().result()
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -3,6 +3,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import jax
 import numpy as np
@@ -11,6 +13,7 @@ from helpers import CHOPPING_TOML, python, write_folder
 
 import oneshot_jax as oneshot
 from oneshot_jax.cache import Checkpoint
+from oneshot_jax.parallel import is_abandoned, thread_map
 from oneshot_zoo.chopping.predictors import Predictors
 
 ON_CPU = os.environ | {"JAX_PLATFORMS": "cpu"}
@@ -65,6 +68,22 @@ def test_episodes_divide_between_processes_without_changing_the_result(job, tmp_
     for together, alone in zip(json.loads(first)["rows"], oneshot.evaluate(*job).rows, strict=True):
         assert [together["error"], together["log_loss"]] == pytest.approx([alone.error, alone.log_loss], abs=1e-4)
     assert not second
+
+
+def test_one_failure_tells_the_jobs_still_running_to_stop():
+    started, told = threading.Event(), []
+
+    def job(fails):
+        if fails:
+            started.wait(20)
+            raise KeyboardInterrupt
+        started.set()
+        told.append(any(time.sleep(0.01) or is_abandoned() for _ in range(2000)))
+
+    with pytest.raises(KeyboardInterrupt):
+        list(thread_map(job, [True, False], least=2))
+    assert told == [True]
+    assert list(thread_map(lambda _: is_abandoned(), range(3), least=2)) == [False] * 3
 
 
 def test_jobs_restarts_and_queries_divide_among_devices_without_changing_scores():

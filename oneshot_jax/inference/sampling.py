@@ -15,7 +15,7 @@ from numpyro.infer.util import initialize_model
 from oneshot_jax import trees
 from oneshot_jax.errors import note
 from oneshot_jax.inference.summary import PILOTS, Budget, Convergence, Summary
-from oneshot_jax.parallel import float64, from_first_process, in_shares, kernel, sharded
+from oneshot_jax.parallel import float64, from_first_process, in_shares, is_abandoned, kernel, sharded
 from oneshot_jax.progress import track
 
 CHAINS = 4
@@ -82,10 +82,10 @@ def _advance(problem: Any, states: Any, *, sampler: Sampler) -> Any:
 
 
 def _is_past(deadline: float) -> bool:
-    return bool(from_first_process(b"late" * (time.monotonic() > deadline)))
+    return is_abandoned() or bool(from_first_process(b"late" * (time.monotonic() > deadline)))
 
 
-def _keys(seed: int, count: int) -> np.ndarray:
+def host_keys(seed: int, count: int) -> np.ndarray:
     return np.asarray(jax.random.split(jax.random.PRNGKey(seed), count))
 
 
@@ -93,7 +93,7 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, states: Any = Non
     """Extends the chains by half each time that they fail the diagnostics."""
     deadline = time.monotonic() + budget.max_seconds
     if states is None:
-        states = _start(problem, _keys(budget.seed, CHAINS), None, sampler=sampler)
+        states = _start(problem, host_keys(budget.seed, CHAINS), None, sampler=sampler)
     advance = functools.partial(_advance, problem, sampler=sampler)
     records: list[Any] = []
     warm_up = -(-sampler.warm_up // _STRIDE)
@@ -151,7 +151,7 @@ def _best_pilots(program: Program, sampler: Sampler, data: Any, pilots: int, see
     Chains that start together can all miss a mode and still pass R-hat. One that starts from a single draw
     often falls into a mode of no weight, and never leaves.
     """
-    start_keys, keys = np.split(_keys(seed, 2 * CHAINS * pilots), 2)
+    start_keys, keys = np.split(host_keys(seed, 2 * CHAINS * pilots), 2)
     states = _start(data, keys, _positions(data, start_keys, program=program), sampler=sampler)
     for _ in range(_PILOT_STRIDES if pilots > 1 else 0):
         states, _ = in_shares(functools.partial(_advance, data, sampler=sampler), states, 1)

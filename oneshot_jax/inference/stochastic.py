@@ -13,7 +13,7 @@ from jaxtyping import Array
 from numpyro.distributions import MultivariateNormal
 
 from oneshot_jax import trees
-from oneshot_jax.inference.sampling import Program, initialised
+from oneshot_jax.inference.sampling import Program, host_keys, initialised
 from oneshot_jax.inference.summary import DRAWS
 from oneshot_jax.parallel import float64, in_shares, sharded
 
@@ -68,6 +68,5 @@ def run_svi(job: Optimisation, data: Any, restarts: int, seed: int) -> tuple[Any
     That guide keeps state from its first call, so cannot be restarted inside one compiled function.
     Gives the best run's record of each draw, the draws' log importance weights, and the bound's curve.
     """
-    keys = np.asarray(jax.random.split(jax.random.PRNGKey(seed), restarts))
-    results = in_shares(functools.partial(_runs, data, job=job), keys, 1)
+    results = in_shares(functools.partial(_runs, data, job=job), host_keys(seed, restarts), 1)
     return trees.take(results, np.nan_to_num(results[1].mean(1), nan=-np.inf).argmax())
