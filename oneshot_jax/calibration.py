@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 # The map is fitted for choices between two and among dozens at once, which read different parts of it.
 _PRIOR_LOG_ODDS = (0.0, -3.0)
@@ -18,30 +18,44 @@ class Level(NamedTuple):
     shots: int
 
 
+class Trials(NamedTuple):
+    """Held-out pictures, each scored against a class that was taught."""
+
+    scores: Float[np.ndarray, " trials"]
+    same: Bool[np.ndarray, " trials"]
+    likeness: Float[np.ndarray, " trials"]
+    """Of the class's examples."""
+
+
 class Calibration(NamedTuple):
-    """For each level, a rising map with one bend."""
+    """For each level, a rising map with one bend, from a score less what its class's likeness explains."""
 
     levels: Int[np.ndarray, "levels 2"]
     bend: Float[np.ndarray, " levels"]
     """The raw score at which the slope changes."""
     coefficients: Float[np.ndarray, "levels 3"]
     """The value at the bend, and the slopes below and above it."""
+    discount: Float[np.ndarray, " levels"]
+    """Raw score taken off for each unit of likeness."""
+    likeness: Float[np.ndarray, "levels 2"]
+    """The least and the most that were seen. Near copies of one picture count as no more than that."""
 
-    def apply(self, scores: np.ndarray, level: Level) -> np.ndarray:
+    def apply(self, scores: np.ndarray, level: Level, likeness: float = 0.0) -> np.ndarray:
         """Between calibrated numbers of examples, interpolates in their logarithm."""
         possible, (regimes, shots) = scores > -np.inf, self.levels.T
         (rows,) = np.nonzero(regimes == (level.regime if level.regime in regimes else regimes[0]))
         place = np.interp(np.log(max(level.shots, 1)), np.log(shots[rows]), rows)
+        bends = self.bend + self.discount * np.clip(likeness, *self.likeness.T)
         mapped = sum(
-            (1 - abs(row - place))
-            * (_basis(np.where(possible, scores, 0), self.bend[row]) @ self.coefficients[row])
+            (1 - abs(row - place)) * (_basis(np.where(possible, scores, 0), bends[row]) @ self.coefficients[row])
             for row in rows[abs(rows - place) < 1]
         )
         return np.where(possible, mapped, -np.inf)
 
     def for_terms(self, terms: int) -> "Calibration":
         """The same map, fitted on means, for scores that are sums of `terms` terms."""
-        return self._replace(bend=self.bend * terms, coefficients=self.coefficients / [1, terms, terms])
+        slopes = self.coefficients / [1, terms, terms]
+        return self._replace(bend=self.bend * terms, coefficients=slopes, discount=self.discount * terms)
 
 
 def _basis(scores: np.ndarray, bend: float) -> np.ndarray:
@@ -90,9 +104,17 @@ def _condensed(scores: np.ndarray) -> np.ndarray:
     )
 
 
-def _fit_level(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]:
-    finite = np.isfinite(scores)
-    scores, same = scores[finite].astype(np.float64), same[finite]
+def _discount(scores: np.ndarray, same: np.ndarray, likeness: np.ndarray) -> float:
+    if not np.ptp(likeness) or not np.ptp(scores):
+        return 0.0
+    design = np.stack([np.ones(len(same)), *((x - x.mean()) / x.std() for x in (scores, likeness))], 1)
+    # Likeness varies only between lessons, so their number sets the strength of its prior.
+    penalty = np.diag([1e-4, 1e-4, 0.25 / len(np.unique(likeness))])
+    _, slope, effect = _logistic_regression(design, same, penalty)
+    return -effect / max(slope, 1) * scores.std() / likeness.std()
+
+
+def _fit_map(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]:
     middle = (np.median(scores[same]) + np.median(scores[~same])) / 2
     spread = (np.abs(scores[same] - middle).mean() + np.abs(scores[~same] - middle).mean()) / 2 or 1.0
     # A weak prior on the slope keeps it finite when the few held-out classes are perfectly separated.
@@ -113,11 +135,15 @@ def _fit_level(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]
     return middle + bend * spread, bent / [1, spread, spread]
 
 
-def fit_calibration(trials: Mapping[Level, tuple[np.ndarray, np.ndarray]]) -> Calibration:
-    """From each level's raw scores, and whether each was of the class taught."""
-    levels = sorted(trials)
-    bends, coefficients = zip(*(_fit_level(*trials[level]) for level in levels), strict=True)
-    return Calibration(np.array(levels), np.array(bends), np.array(coefficients))
+def _fit_level(level: Level, trials: Trials) -> tuple[Level, float, np.ndarray, float, np.ndarray]:
+    scores, same, likeness = (column[np.isfinite(trials.scores)] for column in trials)
+    discount = _discount(scores, same, likeness)
+    return level, *_fit_map(scores - discount * likeness, same), discount, np.quantile(likeness, [0, 1])
+
+
+def fit_calibration(trials: Mapping[Level, Trials]) -> Calibration:
+    rows = (_fit_level(level, trials[level]) for level in sorted(trials))
+    return Calibration(*map(np.array, zip(*rows, strict=True)))
 
 
 def class_probabilities(

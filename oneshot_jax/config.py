@@ -65,7 +65,8 @@ class CalibrationSettings(Settings):
     enough: int | None = setting(None, "Use one fold after all if it would hold out this many classes.", ge=2)
     shots: tuple[int, ...] = setting((1, 2, 5), "Numbers of examples to calibrate at.", min_length=1)
     lessons: int = setting(200, "Classes learned at each number of examples, over all folds.", ge=4)
-    queries: int = setting(256, "Pictures that each is scored on.", ge=8)
+    queries: int = setting(256, "Pictures that each is scored on. Up to a quarter are background.", ge=8)
+    rivals: int | None = setting(None, "Of those, each meets at most this many of other classes.", ge=1)
 
     @field_validator("shots")
     @classmethod

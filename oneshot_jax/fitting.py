@@ -1,26 +1,23 @@
 """Fitting a scorer on known classes, and calibrating it on classes that it did not train on."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oneshot_jax import trees
-from oneshot_jax.calibration import Level, fit_calibration
+from oneshot_jax.calibration import fit_calibration
 from oneshot_jax.data.dataset import Dataset, group_numbers, shuffled_by_group
 from oneshot_jax.errors import OneshotError
 from oneshot_jax.extraction import check_readable, extract
 from oneshot_jax.model import Features, Known, Model
-from oneshot_jax.parallel import machine_map
-from oneshot_jax.progress import track
 from oneshot_jax.scorer import Scorer
+from oneshot_jax.trials import run_trials
 
 if TYPE_CHECKING:
     from oneshot_jax.config import CalibrationSettings
-
-_LEAST_QUERIES_A_CLASS = 4
 
 
 def held_out_classes(
@@ -60,8 +57,8 @@ class Fitter:
         return held_out_classes(self.known.classes, settings, self.seed, model.needs_every_group)
 
     def _never_trained_on(self, model: Model, settings: "CalibrationSettings") -> tuple[int, ...]:
-        single = settings.folds_for(len(self.known.classes)) == 1
-        return tuple(self._folds(model, settings)[0]) if single else ()
+        folds = self._folds(model, settings) if settings.folds else []
+        return tuple(folds[0]) if len(folds) == 1 else ()
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
         classes = self.known.classes
@@ -127,53 +124,16 @@ class Fitter:
         trials, settled = defaultdict(list), model.settled(self._known(features, ())) if len(folds) > 1 else model
         for fold in folds:
             scorer = self.train(features, model, tuple(fold), settled)
-            for level, scores, same in self._trials(scorer, fold, settings, len(folds)):
-                trials[level].append((scores / model.evidence_terms(scorer.knowledge), same))
+            _, signals, background = self._features(features, tuple(fold))
+            background = trees.take(background, np.flatnonzero(self._held_out_background()))
+            lessons = -(-settings.lessons // len(folds))
+            for level, tried in run_trials(scorer, self.known, signals, background, fold, settings, lessons):
+                trials[level].append(tried._replace(scores=tried.scores / model.evidence_terms(scorer.knowledge)))
         levels = {level: trees.concatenate(found) for level, found in sorted(trials.items())}
-        levels = {k: (s, same) for k, (s, same) in levels.items() if len(set(same[np.isfinite(s)])) == 2}
+        levels = {k: tried for k, tried in levels.items() if len(set(tried.same[np.isfinite(tried.scores)])) == 2}
         if not levels:
             raise OneshotError("Too few of the known pictures can be scored to calibrate on. Are they blank?")
         if len(folds) > 1:
             scorer = self.train(features, model, (), settled)
         calibration = fit_calibration(levels)
         return replace(scorer, calibration=calibration.for_terms(model.evidence_terms(scorer.knowledge)))
-
-    def _trials(
-        self, scorer: Scorer, fold: np.ndarray, settings: "CalibrationSettings", folds: int
-    ) -> Iterator[tuple[Level, np.ndarray, np.ndarray]]:
-        """For each class taught: scores of held-out pictures, and which were of that class."""
-        rng = np.random.default_rng([self.seed, 2])
-        _, signals, background = self._features(scorer.features, tuple(fold))
-        background = trees.take(background, np.flatnonzero(self._held_out_background())[: settings.queries // 4])
-        room = settings.queries - trees.length(background)
-        if len(fold) > (most := max(room // _LEAST_QUERIES_A_CLASS, 2)):
-            fold = np.concatenate([run[: most // 2] for run in np.array_split(fold, 2)])
-        class_rows, asked = list(self.known.rows.values()), max(room // len(fold), 1)
-        drawn = [rng.permutation(class_rows[number])[: 2 * asked + max(settings.shots)] for number in fold]
-        classes = np.repeat(fold, [len(rows) for rows in drawn])
-        is_query = np.concatenate([np.arange(len(rows)) < asked for rows in drawn])
-        codes = scorer.encode(trees.concatenate([trees.take(signals, np.concatenate(drawn)), background]))
-        queries = np.concatenate([np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))])
-        query_codes = trees.take(codes, queries)
-        query_class = np.append(classes[is_query], np.full(trees.length(background), -1))
-        groups = group_numbers(self.known.classes)
-        pools = {number: scorer.usable(codes, np.flatnonzero(classes == number)) for number in fold}
-
-        def run(examples: np.ndarray) -> np.ndarray:
-            posterior = scorer.learn(trees.take(codes, examples))
-            return np.append(scorer.model.regime(posterior), scorer.raw(posterior, query_codes))
-
-        def trial(examples: np.ndarray, result: np.ndarray) -> tuple[Level, np.ndarray, np.ndarray]:
-            taught, regime, scores = classes[examples[0]], int(result[0]), result[1:]
-            same = query_class == taught
-            # Rivals from the class's own folder are the ones that a user will ask about.
-            rival = ~same & ((groups[query_class] == groups[taught]) | (query_class < 0))
-            counted = (same | (rival if rival.any() else ~same)) & ~np.isin(queries, examples)
-            return Level(regime, len(examples)), scores[counted], same[counted]
-
-        for shots in settings.shots:
-            if able := [pool for pool in pools.values() if len(pool) > shots]:
-                order = np.resize(rng.permutation(len(able)), -(-settings.lessons // folds))
-                lessons = [rng.choice(able[number], shots, replace=False) for number in order]
-                results = machine_map(run, lessons, [1 + len(queries)] * len(lessons))
-                yield from map(trial, lessons, list(track(results, "Calibrating", len(lessons))))

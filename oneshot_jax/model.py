@@ -156,6 +156,10 @@ class Model(Plugin):
         """Classes whose scores are on different scales give different numbers, and are calibrated apart."""
         return 0
 
+    def likeness(self, posterior: Any) -> float:
+        """How alike a class's examples are, whatever their number. Calibration asks more of a tight class."""
+        return 0.0
+
     def evidence_terms(self, knowledge: Any) -> int:
         """How many terms a score sums, where that changes with the number of known classes."""
         return 1

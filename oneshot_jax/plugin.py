@@ -58,7 +58,7 @@ class Settings(BaseModel):
         for key in value.keys() - cls.model_fields.keys():
             raise _bad_key(key, f"no such setting. {suggestion(key, cls.model_fields)}")
         for key in value:
-            if isinstance(value[key], bool) and cls.model_fields[key].annotation is not bool:
+            if isinstance(value[key], bool) and cls.model_fields[key].annotation not in (bool, bool | None):
                 raise _bad_key(key, "this setting is not true or false.")
         return handler(value)
 

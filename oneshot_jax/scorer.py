@@ -57,7 +57,8 @@ class Scorer:
         scores = self.raw(posterior, queries)
         if self.calibration is None:
             return scores
-        return self.calibration.apply(scores, Level(self.model.regime(posterior), shots))
+        level = Level(self.model.regime(posterior), shots)
+        return self.calibration.apply(scores, level, self.model.likeness(posterior))
 
     def usable(self, codes: Any, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that can serve as examples."""

@@ -2,20 +2,24 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from oneshot_jax.calibration import Level, class_probabilities, fit_calibration
+from oneshot_jax.calibration import Level, Trials, class_probabilities, fit_calibration
 from oneshot_jax.config import CalibrationSettings
 from oneshot_jax.fitting import held_out_classes
 
 SAME = np.arange(40_000) < 10_000
 
 
+def trials(scores):
+    return Trials(scores, SAME, np.zeros(len(SAME)))
+
+
 def test_it_recovers_a_known_likelihood_ratio_from_overconfident_scores():
     points = np.random.default_rng(0).normal(np.where(SAME, 1, -1))
     calibration = fit_calibration(
         {
-            Level(0, 1): (300 * points - 50, SAME),
-            Level(0, 4): (600 * points - 100, SAME),
-            Level(1, 1): (points, SAME),
+            Level(0, 1): trials(300 * points - 50),
+            Level(0, 4): trials(600 * points - 100),
+            Level(1, 1): trials(points),
         }
     )
     grid = np.linspace(-2, 2, 9)
@@ -25,9 +29,19 @@ def test_it_recovers_a_known_likelihood_ratio_from_overconfident_scores():
     assert calibration.apply(np.array([-np.inf]), Level(0, 9)) == -np.inf
 
 
+def test_a_tight_class_needs_a_higher_score_but_never_more_than_the_tightest_seen():
+    rng = np.random.default_rng(0)
+    likeness = np.tile(rng.uniform(1, 3, 1000), 40)
+    scores = rng.normal(np.where(SAME, 1, -1)) + 5 * likeness
+    calibration = fit_calibration({Level(0, 5): Trials(scores, SAME, likeness)})
+    grid = np.linspace(-1, 1, 5)
+    for own, counted in ((1.5, 1.5), (2.5, 2.5), (50, likeness.max())):
+        assert_allclose(calibration.apply(grid + 5 * counted, Level(0, 5), own), 2 * grid, atol=0.15)
+
+
 @pytest.mark.parametrize("scores", [SAME * 1.0, np.zeros(len(SAME)), SAME * -1.0])
 def test_degenerate_scores_give_a_finite_rising_map(scores):
-    mapped = fit_calibration({Level(0, 1): (scores, SAME)}).apply(np.array([-1, 0, 1.0]), Level(0, 1))
+    mapped = fit_calibration({Level(0, 1): trials(scores)}).apply(np.array([-1, 0, 1.0]), Level(0, 1))
     assert np.isfinite(mapped).all()
     assert np.all(np.diff(mapped) > 0)
 

@@ -11,7 +11,7 @@ from oneshot_zoo.constellation import planted
 SMALL = {
     "features.regions": 12, "model.parts": 3, "model.dimensions": 6, "model.background_components": 2,
     "inference.restarts": 4, "calibration.lessons": 4, "calibration.shots": [1], "protocol.repeats": 1,
-    "protocol.categories": ["0", "1"],
+    "protocol.categories": ["0", "1"], "calibration.folds": 1, "calibration.held_out": 0.33,
 }  # fmt: skip
 
 
@@ -34,6 +34,26 @@ def test_it_finds_its_thing_either_way_round_and_not_another(recognizer):
     same, other = views(20)[1], views(21)[0]
     found = factors(recognizer, [same, same[:, ::-1], other])[:, 0]
     assert min(found[:2]) > 0 > found[2]
+
+
+def test_views_of_one_thing_are_more_alike_than_pictures_of_several(recognizer):
+    taught = recognizer.learn_many({"one": views(20)[1:], "several": [views(seed)[0] for seed in (21, 22, 23)]})
+    likeness = {label: taught.scorer.model.likeness(lesson.posterior) for label, lesson in taught.lessons.items()}
+    assert likeness["one"] > 2 * abs(likeness["several"]) > likeness["thing"] == 0
+
+
+def test_pictures_like_the_background_are_doubted_more():
+    stripes = [
+        np.roll(np.tile(view[:1], (140, 1, 1)), 9, 1) // 2 + view // 2 for n in range(30, 36) for view in views(n)
+    ]
+    gaps = []
+    for background in (None, stripes[:-4]):
+        fitted = oneshot.fit(
+            "constellation", KNOWN, background=background, changes=SMALL | {"calibration.folds": 0}
+        )
+        scores = factors(fitted.learn("thing", views(20)[0]), [*views(21), *stripes[-4:]])
+        gaps.append(scores[:4].mean() - scores[4:].mean())
+    assert gaps[1] > max(gaps[0], 0) + 10
 
 
 def test_a_blank_picture_is_none_of_these_and_cannot_be_an_example(recognizer, tmp_path):

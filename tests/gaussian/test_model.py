@@ -52,6 +52,17 @@ def test_it_halves_the_error_of_cosine_and_is_calibrated(shots):
     assert result.rows[0].calibration_error < 0.05
 
 
+@pytest.mark.parametrize("dimensions", [1024, 11])
+def test_features_in_very_different_units_all_count(dimensions):
+    vectors, labels = clusters()
+    vectors = np.hstack([vectors * np.where(np.arange(12) < 3, 1e4, 1), np.zeros((len(labels), 1))])
+    chosen, plain = (
+        oneshot.evaluate(CONFIG, (vectors, labels), changes={"model.dimensions": dimensions} | changes).error
+        for changes in ({}, {"model.standardised": False})
+    )
+    assert chosen < 0.2 < 0.35 < plain
+
+
 def test_a_large_offset_changes_nothing_and_nan_is_refused(recognizer):
     vectors, labels = clusters()
     moved = oneshot.fit(CONFIG, (vectors + 1e9, labels)).learn("a", vectors[0] + 1e9)

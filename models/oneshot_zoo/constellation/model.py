@@ -26,6 +26,8 @@ from oneshot_zoo.gaussian import model as gaussian
 if TYPE_CHECKING:
     from oneshot_jax.evaluation.results import Exhibit
 
+_DOUBT = 16  # Fewer background pictures than this say little about their mean.
+
 
 class Knowledge(NamedTuple):
     background: Background
@@ -47,10 +49,18 @@ class Codes(NamedTuple):
 class Posterior(NamedTuple):
     modes: Modes
     whole: NormalWishart | None
+    likeness: np.ndarray
+    """The mean product of two examples' whole pictures."""
 
 
 def _scenes(background: Background, regions: Regions) -> Scene:
     return in_batches(functools.partial(as_scenes, background), Regions(*regions[:5]), 64)
+
+
+def _mean_product(vectors: np.ndarray) -> np.ndarray:
+    """Over pairs of different rows. Zero if there are none."""
+    pairs = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+    return np.array(pairs.sum() / max(len(pairs), 1), float)
 
 
 class Constellation(Model):
@@ -75,21 +85,30 @@ class Constellation(Model):
     )
     max_seconds: float = setting(300.0, "Time that a sampler may take to learn one class.", gt=0)
 
-    def _wholes(self, known: Known) -> Known:
-        if getattr(known.signals, "whole", None) is None:
+    def _whole_views(self, regions: Regions) -> Any:
+        if getattr(regions, "whole", None) is None:
             raise OneshotError("model.whole_weight needs regions with a whole picture: set features.whole.")
-        views = [known.signals.whole, *([mirrored(known.signals).whole] if self.mirrored else [])]
-        return Known(trees.concatenate(views), np.tile(known.classes, len(views)), None, known.seed)
+        return trees.concatenate([regions.whole, *([mirrored(regions).whole] if self.mirrored else [])])
+
+    def _wholes(self, known: Known) -> Known:
+        return Known(self._whole_views(known.signals), np.tile(known.classes, 1 + self.mirrored), None, known.seed)
 
     def settled(self, known: Known) -> "Constellation":
         return self.replace(whole=self.whole.settled(self._wholes(known))) if self.whole_weight else self
+
+    def _fit_whole(self, known: Known) -> gaussian.Knowledge:
+        """What is not the thing is as often background as another thing, so the origin lies halfway."""
+        fitted = self.whole.fit(self._wholes(known))
+        views, own = self._whole_views(known.background), fitted.whitening.centre
+        centre = own + (views - own).sum(0) / (len(views) + _DOUBT) / 2
+        return fitted._replace(whitening=fitted.whitening._replace(centre=centre))
 
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
             raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
         background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
         context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
-        whole = self.whole.fit(self._wholes(known)) if self.whole_weight else None
+        whole = self._fit_whole(known) if self.whole_weight else None
         return Knowledge(background, checked(self.prior, context, self.components, self.parts), whole)
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:
@@ -138,10 +157,16 @@ class Constellation(Model):
                 f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, "
                 f"ESS {fit.convergence.min_ess:.0f}."
             )
-        return Posterior(fit.modes, knowledge.whole and self.whole.learn(knowledge.whole, view.whole, seed))
+        whole = knowledge.whole and self.whole.learn(knowledge.whole, view.whole, seed)
+        return Posterior(fit.modes, whole, _mean_product(view.whole))
+
+    def likeness(self, posterior: Posterior) -> float:
+        return float(posterior.likeness)
 
     def prior_posterior(self, knowledge: Knowledge) -> Posterior | None:
-        return Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None) if self.prior.conjugate else None
+        if not self.prior.conjugate:
+            return None
+        return Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None, np.zeros(()))
 
     def _score_parts(self, inference: Inference, modes: Modes, scenes: Scene) -> np.ndarray:
         each = functools.partial(

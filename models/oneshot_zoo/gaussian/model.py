@@ -15,7 +15,7 @@ from oneshot_jax.parallel import bucket, float64, in_batches, kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import as_vectors
 from oneshot_zoo import validation
-from oneshot_zoo.gaussian.whitening import Sample, Whitening
+from oneshot_zoo.gaussian.whitening import Whitening, choose
 
 
 class Knowledge(NamedTuple):
@@ -61,6 +61,7 @@ class Gaussian(Model):
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = NormalWishart
 
+    standardised: bool | None = setting(None, "Divide each feature by its spread within classes. Chosen if unset.")
     shrinkage: float | None = setting(None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0)
     emphasis: float | None = setting(
         None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1
@@ -72,17 +73,21 @@ class Gaussian(Model):
     dimensions: int = setting(1024, "Longer vectors are first reduced to this many principal components.", ge=1)
 
     def settled(self, known: Known) -> "Gaussian":
-        sample = Sample(known, self.dimensions)
-        shrinkage, emphasis = sample.choose(self.shrinkage, self.emphasis)
-        within = self.within or _variances(sample.whitening(shrinkage, emphasis), known)[1]
-        return self.replace(shrinkage=shrinkage, emphasis=emphasis, within=within)
+        return self._fitted(known)[0]
 
     def fit(self, known: Known) -> Knowledge:
-        sample = Sample(known, self.dimensions)
-        whitening = sample.whitening(*sample.choose(self.shrinkage, self.emphasis))
+        return self._fitted(known)[1]
+
+    def _fitted(self, known: Known) -> tuple["Gaussian", Knowledge]:
+        sample, shrinkage, emphasis = choose(
+            known, self.dimensions, self.standardised, self.shrinkage, self.emphasis
+        )
+        whitening = sample.whitening(shrinkage, emphasis)
         total, measured = _variances(whitening, known)
         within, axes = self.within or measured, np.zeros((whitening.basis.shape[1], 1))
-        return Knowledge(whitening, NormalWishart.around(axes, within * total, within / (1 - within), self.freedom))
+        prior = NormalWishart.around(axes, within * total, within / (1 - within), self.freedom)
+        chosen = {"standardised": sample.standardised, "shrinkage": shrinkage, "emphasis": emphasis}
+        return self.replace(**chosen, within=within), Knowledge(whitening, prior)
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
         return _encode(knowledge.whitening, signals)
