@@ -20,14 +20,12 @@ def _source_digest(package: str) -> str:
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For use beneath `kernel`, wherever compiled kernels are cached.
+    """For use beneath `kernel`. It acts wherever compiled kernels are cached.
 
     The function may run only code of its own package and of ours, and its keywords must have a full `repr`.
+    Its result is a tree, which is rebuilt from the annotation.
     """
     sources = [_source_digest(name.partition(".")[0]) for name in (__name__, function.__module__)]
-    # JAX stores plain tuples, but named ones only through a global registry.
-    make = getattr(function.__annotations__["return"], "_make", None)
-    plain, named = (tuple, make) if make else (lambda result: result,) * 2
 
     @functools.wraps(function)
     def call(*arrays: Any, **static: Any) -> Any:
@@ -37,9 +35,13 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
         platform, shapes = jax.default_backend(), [jax.typeof(leaf) for leaf in leaves]
         setting = function.__qualname__, static, layout, shapes, platform, jax.__version__, jax.enable_x64.value
         path = cache_folder("traces") / trees.digest(function.__module__, repr(setting), *sources)
+
+        def flat(*leaves: Any) -> dict[str, Any]:
+            return trees.named_leaves(function(*jax.tree.unflatten(layout, leaves), **static), "result")
+
         if not (stored := cache.read_bytes(path)):
-            flat = jax.jit(lambda *leaves: plain(function(*jax.tree.unflatten(layout, leaves), **static)))
-            cache.write_bytes(path, stored := bytes(jax.export.export(flat)(*shapes).serialize()))
-        return named(jax.export.deserialize(bytearray(stored)).call(*leaves))
+            cache.write_bytes(path, stored := bytes(jax.export.export(jax.jit(flat))(*shapes).serialize()))
+        results = jax.export.deserialize(bytearray(stored)).call(*leaves)
+        return trees.unflatten(function.__annotations__["return"], results, "result")
 
     return call

@@ -20,7 +20,7 @@ traced = []
 
 class Result(NamedTuple):
     total: object
-    nothing: None
+    nothing: int | None
 
 @kernel
 @traced_once

@@ -14,6 +14,7 @@ from oneshot_jax.model import Known
 from oneshot_jax.parallel import sharded
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Bits
+from oneshot_jax.traces import traced_once
 from oneshot_zoo.chopping import cmim, perceptron
 from oneshot_zoo.chopping.bit_matrices import WORD, as_words, repack
 from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer
@@ -50,6 +51,7 @@ def solve(problem: Problem, features: int, selected: int) -> tuple[Float[Array, 
 
 
 @sharded
+@traced_once
 def _train(_: None, problems: Problem, *, features: int, selected: int) -> Predictors:
     def one(problem: Problem) -> Predictors:
         weights, bias, responses = solve(problem, features, selected)

@@ -17,17 +17,20 @@ from oneshot_jax.model import Features
 from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import Origin, setting
 from oneshot_jax.signals import Regions
+from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import dinov2_weights
 from oneshot_zoo.features.vision_transformer import VisionTransformer
 
 
 @kernel
+@traced_once
 def _embed(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, middle: float) -> Array:
     tokens = network(pixels).class_tokens
     return jnp.hstack([tokens[-1], middle * tokens[len(tokens) // 2]]) if middle else tokens[-1]
 
 
 @kernel
+@traced_once
 def _attended(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, count: int) -> Regions:
     class_tokens, patches, attention = network(pixels)
     side = pixels.shape[1] // network.patch

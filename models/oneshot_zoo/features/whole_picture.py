@@ -17,7 +17,7 @@ PICTURES_FOR_VOCABULARY = 160
 _GRIDS = ((32, 2), (22, 1), (16, 1))  # Cells a side, and cells between patches of four by four.
 _DIMENSIONS, _WORDS, _COLOURS = 40, 32, 400
 _PLACE_WEIGHT, _SOFTNESS, _CENTRE_PULL = 1.5, 1.5, 7.0
-_BLOCK_WEIGHTS = np.array([1, 0.5, 0.25])  # Patches, outline, colours.
+_BLOCK_WEIGHTS = np.array([1, 0.5, 0.25])
 
 
 class Vocabulary(NamedTuple):
@@ -30,6 +30,12 @@ class Vocabulary(NamedTuple):
     """Of a patch about its word, along one axis."""
     colours: Int[np.ndarray, " bins"]
     weights: Float[np.ndarray, " blocks"]
+
+
+class Blocks(NamedTuple):
+    patches: Float[Array, "pictures statistics"]
+    outline: Float[Array, "pictures outline"]
+    colours: Float[Array, "pictures bins"]
 
 
 def _grey(pixels: UInt8[Array, "side side 3"]) -> Float[Array, "side+2 side+2"]:
@@ -91,10 +97,9 @@ def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"]) -> list
 
 @kernel
 @traced_once
-def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> list[Array]:
-    """The three blocks, weighted."""
+def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> Blocks:
     blocks = jax.lax.map(lambda one: _blocks(vocabulary, one), pixels)
-    return [weight * block for weight, block in zip(vocabulary.weights, blocks, strict=True)]
+    return Blocks._make(weight * block for weight, block in zip(vocabulary.weights, blocks, strict=True))
 
 
 @kernel
