@@ -118,9 +118,9 @@ class Config(Settings):
             found = found.get(name) if isinstance(found, dict) else None
         return found
 
-    def with_changes(self, changes: Mapping[str, Any]) -> "Config":
+    def with_changes(self, changes: Mapping[str, Any], source: str = "changes") -> "Config":
         """A copy with settings changed by dotted key, as `--set` does."""
-        return parse(self.table(), "changes", Origin(), changes) if changes else self
+        return parse(self.table(), source, Origin(), changes) if changes else self
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -83,30 +83,36 @@ class Fitter:
             )
         return self._extracted[key]
 
-    def _known(self, features: Features, held_out: tuple[int, ...]) -> Known:
+    def _known(self, features: Features, held_out: tuple[int, ...], turn: int = 0) -> Known:
         _, signals, background = self._features(features, held_out)
         if not self.known.background:
             background = signals
         elif held_out:
-            background = trees.take(background, np.flatnonzero(~self._held_out_background()))
+            background = trees.take(background, np.flatnonzero(~self._held_out_background(turn)))
         groups = group_numbers(self.known.classes)
         known = Known(signals, self.known.class_numbers, background, self.seed, groups=groups)
         return known.of_classes(~np.isin(np.arange(len(groups)), held_out)) if held_out else known
 
     def train(
-        self, features: Features, model: Model, held_out: tuple[int, ...] = (), settled: Model | None = None
+        self,
+        features: Features,
+        model: Model,
+        held_out: tuple[int, ...] = (),
+        settled: Model | None = None,
+        turn: int = 0,
     ) -> Scorer:
         """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
         earlier = self._latest.get(key := (features, model.kind, held_out))
         previous = earlier.knowledge if earlier and model.extends(earlier.model) else None
         knowledge = trees.to_host(
-            (settled or model).fit(replace(self._known(features, held_out), previous=previous))
+            (settled or model).fit(replace(self._known(features, held_out, turn), previous=previous))
         )
         self._latest[key] = Scorer(features, self._features(features, held_out)[0], model, knowledge, self.seed)
         return self._latest[key]
 
-    def _held_out_background(self) -> np.ndarray:
-        return np.arange(len(self.known.background)) % 4 == 3
+    def _held_out_background(self, turn: int) -> np.ndarray:
+        """A quarter of it, and another at each fold's turn."""
+        return (np.arange(len(self.known.background)) + turn) % 4 == 3
 
     def fit(self, features: Features, model: Model, settings: "CalibrationSettings") -> Scorer:
         asked, answer = self._calibrated.get((features, model.kind), (None, None))
@@ -122,10 +128,10 @@ class Fitter:
         self.known.require(classes=4, pictures=2, purpose="Fitting and calibrating")
         folds = self._folds(model, settings)
         trials, settled = defaultdict(list), model.settled(self._known(features, ())) if len(folds) > 1 else model
-        for fold in folds:
-            scorer = self.train(features, model, tuple(fold), settled)
+        for turn, fold in enumerate(folds):
+            scorer = self.train(features, model, tuple(fold), settled, turn)
             _, signals, background = self._features(features, tuple(fold))
-            background = trees.take(background, np.flatnonzero(self._held_out_background()))
+            background = trees.take(background, np.flatnonzero(self._held_out_background(turn)))
             lessons = -(-settings.lessons // len(folds))
             for level, tried in run_trials(scorer, self.known, signals, background, fold, settings, lessons):
                 trials[level].append(tried._replace(scores=tried.scores / model.evidence_terms(scorer.knowledge)))

@@ -22,7 +22,7 @@ def points(config: Config) -> list[tuple[dict[str, Any], Config]]:
             raise OneshotError(f"sweep: '{key}' needs some values, and cannot be a setting of the data.")
         axes[key] = sorted(values) if all(isinstance(value, int | float) for value in values) else values
     combinations = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    found = [(changes, config.with_changes(changes)) for changes in combinations]
+    found = [(changes, config.with_changes(changes, "sweep")) for changes in combinations]
     if all(point != config for _, point in found):
         found.append(({key: config.value(key) for key in axes}, config))
     return found
