@@ -14,11 +14,11 @@ SIZES = {"small": 4, "usual": 12, "tenfold": 120}  # Pictures of each of 12 clas
 FEATURES = [
     {"kind": "edges-and-colours"},
     {"kind": "edge-rectangles"},
-    {"kind": "salient-regions", "whole": True},
+    {"kind": "salient-regions", "whole": True, "mirrored": True},
     {"kind": "convnet", "steps": 2},
     {"kind": "dinov2"},
 ]
-SMALL_MODELS = {"salient-regions": {"kind": "constellation", "inference": {"kind": "vbem", "start": "random"}}}
+SHIPPED_WITH = {"salient-regions": "constellation", "convnet": "convnet"}
 # Times a command from a small parent, whose own memory the child's peak would otherwise start from.
 _RUNNER = """
 import resource, subprocess, sys, time
@@ -109,9 +109,9 @@ def _through_python(root, folders):
         [1, 3, 30],
     )
     for table in FEATURES[1:-1]:
-        model = SMALL_MODELS.get(table["kind"], {"kind": "gaussian"})
-        config = {"features": table, "model": model, "calibration": {"folds": 0}}
-        oneshot.fit(config, folders["small"]).learn_many(folders["small"] / "0").save(root / table["kind"])
+        config, changes = SHIPPED_WITH.get(table["kind"], "chopping"), {"features": table, "calibration.folds": 0}
+        fitted = oneshot.fit(config, folders["small"], changes=changes)
+        fitted.learn_many(folders["small"] / "0").save(root / table["kind"])
 
 
 def _through_command_line(root, folders):
@@ -162,7 +162,9 @@ def every_feature():
 
 
 def real_fits():
-    """Through the command line: with an empty cache, and then with its compiled kernels."""
+    """Through the command line: with an empty cache, and then with its compiled kernels. Medians of three."""
+    import numpy as np
+
     coil = ["--data", data_folder()]
     jobs = {
         "chopping-coil100": (["chopping-coil100", *coil], None),
@@ -170,11 +172,20 @@ def real_fits():
         "chopping on COIL-100": (["chopping", *coil], None),
         "chopping-symbols, 150,000 pictures": (["chopping-symbols"], None),
     }
-    for name, (arguments, cores) in jobs.items():
+
+    def timed(arguments, cores):
         with tempfile.TemporaryDirectory() as scratch:
             fit = ["fit", *arguments, "-o", f"{scratch}/model.safetensors"]
             (cold, peak), (warm, _) = (command(fit, scratch, cores) for _ in range(2))
-        print(f"{name}: {cold:.1f} s cold, {warm:.1f} s warm, peak {peak:.0f} MB", flush=True)
+        return cold, warm, peak
+
+    # In turn, so that a slow spell of the host falls on every job alike.
+    rounds = np.array([[timed(*job) for job in jobs.values()] for _ in range(3)])
+    for name, (cold, warm, peak) in zip(jobs, np.median(rounds, 0), strict=True):
+        print(f"{name}: {cold:.1f} s cold, {warm:.1f} s warm, peak {peak:.0f} MB")
+    for name, job in (("one core", 1), ("chopping", 2)):
+        cold, warm, _ = np.sort(rounds[:, job] / rounds[:, 0], 0).T.round(3)
+        print(f"{name} over chopping-coil100, in each round: {cold} cold, {warm} warm", flush=True)
 
 
 def many_classes():

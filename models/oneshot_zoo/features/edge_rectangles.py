@@ -15,7 +15,6 @@ from oneshot_jax.model import Features, Plots
 from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Bits
-from oneshot_jax.traces import traced_once
 
 STEPS = ((0, 1), (1, 1), (1, 0), (1, -1))
 """Edge type 2i is a rise in brightness along step i, given as (down, right); type 2i + 1 is a fall."""
@@ -71,7 +70,6 @@ def _running_sum(counts: Array, axis: int) -> Array:
 
 
 @kernel
-@traced_once
 def any_edge(rectangles: Rectangles, grey: UInt8[Array, "pictures height width"]) -> Array:
     # Pictures go last, so that each look-up in the integral image copies one contiguous row.
     counts = edges(grey.transpose(1, 2, 0)).transpose(1, 2, 0, 3).astype(jnp.uint16)
