@@ -20,6 +20,7 @@ from oneshot_jax import limits
 from oneshot_jax.data.pictures import SUFFIXES
 from oneshot_jax.errors import OneshotError
 
+_SMALL_ARCHIVE = 64 * 10**6
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", ".ipynb_checkpoints", "icon\r"}
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a misencoded name.
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -112,7 +113,7 @@ def _zip_files(path: Path) -> list[File]:
     members = [member for member in archive.infolist() if not member.is_dir()]
     if any(member.flag_bits & 1 for member in members):
         raise OneshotError(f"{path}: has a password. Unpack it first.")
-    limits.ARCHIVE.check(sum(member.file_size for member in members), str(path))
+    limits.ARCHIVE.check(total := sum(member.file_size for member in members), str(path))
     limits.MEMORY.check(max((member.file_size for member in members), default=0), str(path))
     lock = threading.Lock()
 
@@ -120,7 +121,9 @@ def _zip_files(path: Path) -> list[File]:
         with lock:
             return archive.read(member)
 
-    files = _members(str(path), [(_zip_name(m), functools.partial(read, m)) for m in members])
+    # A picture is read for its digest and again to decode, and `zipfile` holds up the other threads.
+    kept = functools.cache(read) if total < _SMALL_ARCHIVE else read
+    files = _members(str(path), [(_zip_name(m), functools.partial(kept, m)) for m in members])
     tars = [file for file in files if file.parts[-1].endswith(".tar.gz")]
     # Caltech-101 is published as a tarball inside a zip.
     return _tar_files(tars[0]) if len(tars) == 1 and not any(f.suffix in SUFFIXES for f in files) else files

@@ -63,9 +63,10 @@ class Ridge(Linear):
 
     def trainer(self, known: Known) -> Trainer:
         vectors, mean, classes = centred(known, self.pictures)
+        products = gram(vectors)  # First, so that the device works on it during the choice.
         penalty, spread = self._chosen(known)
         sums = validation.class_sums(vectors, classes)
-        factor, solved = _factorised(gram(vectors), penalty, np.pad(sums, ((0, -len(sums) % 128), (0, 0))))
+        factor, solved = _factorised(products, penalty, np.pad(sums, ((0, -len(sums) % 128), (0, 0))))
         class_weights = np.asarray(solved)[: len(sums)]
         # Some of every class, since a split may have only a few.
         rows = validation.spread_sample(Known(vectors, classes, None, known.seed), _PICTURES_FOR_GAUSSIANS)

@@ -12,7 +12,7 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.extraction import read_some
 from oneshot_jax.model import Features
-from oneshot_jax.parallel import in_batches
+from oneshot_jax.parallel import in_batches, job_map
 from oneshot_jax.plugin import setting
 from oneshot_zoo.features.edge_rectangles import Rectangles, any_edge, draw_rectangles
 from oneshot_zoo.features.histograms import colour_bins, colours_of_each, have_colour, textures_of_each, varied_bins
@@ -35,6 +35,16 @@ class State(NamedTuple):
     """The same. None at all if the known pictures are grey."""
 
 
+def _measured(rectangles: Rectangles, batch: Prepared, in_colour: bool) -> list[np.ndarray]:
+    """Edges, textures and perhaps colours. As jobs, their kernels compile side by side."""
+    jobs = [
+        lambda: any_edge(rectangles, batch.small),
+        lambda: textures_of_each(batch.grey),
+        lambda: colours_of_each(batch.colours),
+    ]
+    return list(job_map(lambda job: np.asarray(job()), jobs[: 2 + in_colour]))
+
+
 class EdgesAndColours(Features):
     """Edge rectangles, texture histograms and, when the known pictures have colour, a colour histogram."""
 
@@ -53,20 +63,17 @@ class EdgesAndColours(Features):
         return Prepared(square(reduced, self.size, "L"), square(reduced, _SIDE, "L"), square(reduced, _SIDE, "RGB"))
 
     def fit(self, known: Dataset, seed: int) -> State:
-        some, colours = trees.stack(read_some(self.prepare, known.pictures, self.batch)), np.zeros(0, np.int32)
-        if have_colour(some.colours):
-            colours = colour_bins(in_batches(colours_of_each, some.colours, self.batch), self.colours)
-        textures = varied_bins(in_batches(textures_of_each, some.grey, self.batch), self.textures)
-        return State(draw_rectangles(self.size, self.edges, seed), textures, colours)
+        some = trees.stack(read_some(self.prepare, known.pictures, self.batch))
+        rectangles, in_colour = draw_rectangles(self.size, self.edges, seed), have_colour(some.colours)
+        _, textures, *colours = in_batches(lambda batch: _measured(rectangles, batch, in_colour), some, self.batch)
+        bins = colour_bins(colours[0], self.colours) if in_colour else np.zeros(0, np.int32)
+        return State(rectangles, varied_bins(textures, self.textures), bins)
 
     def extractor(self, state: State) -> Callable[[Prepared], np.ndarray]:
         def extract(batch: Prepared) -> np.ndarray:
-            edges = np.unpackbits(
-                np.asarray(any_edge(state.rectangles, batch.small)), 1, self.edges, bitorder="little"
-            )
-            blocks = [np.float32(_EDGE_WEIGHT) * edges, np.asarray(textures_of_each(batch.grey))[:, state.textures]]
-            if len(state.colours):
-                blocks.append(_COLOUR_WEIGHT * np.asarray(colours_of_each(batch.colours))[:, state.colours])
+            packed, textures, *colours = _measured(state.rectangles, batch, len(state.colours) > 0)
+            edges = np.float32(_EDGE_WEIGHT) * np.unpackbits(packed, 1, self.edges, bitorder="little")
+            blocks = [edges, textures[:, state.textures], *(_COLOUR_WEIGHT * c[:, state.colours] for c in colours)]
             # Half precision is ample here, and halves the memory of a large set.
             return np.hstack(blocks, dtype=np.float16)
 
