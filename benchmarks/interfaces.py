@@ -2,13 +2,11 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measuring import data_folder, once, peak_megabytes
+from measuring import command, once, peak_megabytes, process
 
 SIZES = {"small": 4, "usual": 12, "tenfold": 120}  # Pictures of each of 12 classes.
 FEATURES = [
@@ -19,28 +17,6 @@ FEATURES = [
     {"kind": "dinov2"},
 ]
 SHIPPED_WITH = {"salient-regions": "constellation", "convnet": "convnet"}
-# Times a command from a small parent, whose own memory the child's peak would otherwise start from.
-_RUNNER = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
-
-
-def process(arguments, cache, cores=None):
-    """Seconds and peak megabytes."""
-    pin = ["taskset", "-c", cores] if cores else []
-    command, environment = [*pin, sys.executable, *map(str, arguments)], os.environ | {"ONESHOT_CACHE": str(cache)}
-    done = subprocess.run(
-        [sys.executable, "-c", _RUNNER, *command], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return tuple(map(float, done.stdout.split()))
-
-
-def command(arguments, cache, cores=None):
-    return process(["-m", "oneshot_jax", *arguments], cache, cores)
 
 
 def write_pictures(folder, each):
@@ -159,33 +135,6 @@ def every_feature():
         folders = {size: write_pictures(root / size, each) for size, each in SIZES.items()}
         _through_python(root, folders)
         _through_command_line(root, folders)
-
-
-def real_fits():
-    """Through the command line: with an empty cache, and then with its compiled kernels. Medians of three."""
-    import numpy as np
-
-    coil = ["--data", data_folder()]
-    jobs = {
-        "chopping-coil100": (["chopping-coil100", *coil], None),
-        "chopping-coil100, one core": (["chopping-coil100", *coil], "0"),
-        "chopping on COIL-100": (["chopping", *coil], None),
-        "chopping-symbols, 150,000 pictures": (["chopping-symbols"], None),
-    }
-
-    def timed(arguments, cores):
-        with tempfile.TemporaryDirectory() as scratch:
-            fit = ["fit", *arguments, "-o", f"{scratch}/model.safetensors"]
-            (cold, peak), (warm, _) = (command(fit, scratch, cores) for _ in range(2))
-        return cold, warm, peak
-
-    # In turn, so that a slow spell of the host falls on every job alike.
-    rounds = np.array([[timed(*job) for job in jobs.values()] for _ in range(3)])
-    for name, (cold, warm, peak) in zip(jobs, np.median(rounds, 0), strict=True):
-        print(f"{name}: {cold:.1f} s cold, {warm:.1f} s warm, peak {peak:.0f} MB")
-    for name, job in (("one core", 1), ("chopping", 2)):
-        cold, warm, _ = np.sort(rounds[:, job] / rounds[:, 0], 0).T.round(3)
-        print(f"{name} over chopping-coil100, in each round: {cold} cold, {warm} warm", flush=True)
 
 
 def many_classes():

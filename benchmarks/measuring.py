@@ -3,8 +3,18 @@
 import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
+
+# Times a command from a small parent, whose own memory the child's peak would otherwise start from.
+_RUNNER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def data_folder():
@@ -25,6 +35,21 @@ def median_seconds(function, repeats=5):
 
 def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def process(arguments, cache, cores=None):
+    """Seconds and peak megabytes."""
+    pin = ["taskset", "-c", cores] if cores else []
+    command, environment = [*pin, sys.executable, *map(str, arguments)], os.environ | {"ONESHOT_CACHE": str(cache)}
+    done = subprocess.run(
+        [sys.executable, "-c", _RUNNER, *command], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return tuple(map(float, done.stdout.split()))
+
+
+def command(arguments, cache, cores=None):
+    return process(["-m", "oneshot_jax", *arguments], cache, cores)
 
 
 def real(config):

@@ -20,7 +20,8 @@ BENCHMARKS = {
     "optima": ("inference", "optima", False),
     "sbc": ("inference", "simulation_based_calibration", False),
     "interfaces": ("interfaces", "every_feature", False),
-    "fits": ("interfaces", "real_fits", False),
+    "fits": ("fits", "real_fits", False),
+    "two-cores": ("fits", "in_a_running_process", False),
     "many-classes": ("interfaces", "many_classes", False),
 }
 
