@@ -105,13 +105,13 @@ def _condensed(scores: np.ndarray) -> np.ndarray:
 
 
 def _discount(scores: np.ndarray, same: np.ndarray, likeness: np.ndarray) -> float:
-    if not np.ptp(likeness) or not np.ptp(scores):
+    if np.allclose(likeness, likeness[0], rtol=1e-4) or not np.ptp(scores):
         return 0.0
     design = np.stack([np.ones(len(same)), *((x - x.mean()) / x.std() for x in (scores, likeness))], 1)
     # Likeness varies only between lessons, so their number sets the strength of its prior.
     penalty = np.diag([1e-4, 1e-4, 0.25 / len(np.unique(likeness))])
     _, slope, effect = _logistic_regression(design, same, penalty)
-    return -effect / max(slope, 1) * scores.std() / likeness.std()
+    return max(-effect, 0) / max(slope, 1) * scores.std() / likeness.std()
 
 
 def _fit_map(scores: np.ndarray, same: np.ndarray) -> tuple[float, np.ndarray]:

@@ -66,7 +66,7 @@ class CalibrationSettings(Settings):
     shots: tuple[int, ...] = setting((1, 2, 5), "Numbers of examples to calibrate at.", min_length=1)
     lessons: int = setting(200, "Classes learned at each number of examples, over all folds.", ge=4)
     queries: int = setting(256, "Pictures that each is scored on. Up to a quarter are background.", ge=8)
-    rivals: int | None = setting(None, "Of those, each meets at most this many of other classes.", ge=1)
+    rivals: int | None = setting(None, "Pictures of other classes that each is scored on, at most.", ge=1)
 
     @field_validator("shots")
     @classmethod

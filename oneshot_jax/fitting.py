@@ -112,7 +112,8 @@ class Fitter:
 
     def _held_out_background(self, turn: int) -> np.ndarray:
         """A quarter of it, and another at each fold's turn."""
-        return (np.arange(len(self.known.background)) + turn) % 4 == 3
+        count = len(self.known.background)
+        return ((np.arange(count) + turn) % 4 == 3) & (count >= 4)
 
     def fit(self, features: Features, model: Model, settings: "CalibrationSettings") -> Scorer:
         asked, answer = self._calibrated.get((features, model.kind), (None, None))

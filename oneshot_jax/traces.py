@@ -20,7 +20,7 @@ def _source_digest(package: str) -> str:
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For use beneath `kernel`. It acts wherever compiled kernels are cached.
+    """For use beneath `kernel`. It acts on a lone CPU device, if compiled kernels are cached.
 
     The function may run only code of its own package and of ours, and its keywords must have a full `repr`.
     Its result is a tree, which is rebuilt from the annotation.
@@ -29,11 +29,11 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*arrays: Any, **static: Any) -> Any:
-        if not jax.config.values["jax_compilation_cache_dir"] or jax.device_count() > 1:
+        if not jax.config.values["jax_compilation_cache_dir"] or [d.platform for d in jax.devices()] != ["cpu"]:
             return function(*arrays, **static)
         leaves, layout = jax.tree.flatten(arrays)
-        platform, shapes = jax.default_backend(), [jax.typeof(leaf) for leaf in leaves]
-        setting = function.__qualname__, static, layout, shapes, platform, jax.__version__, jax.enable_x64.value
+        shapes = [jax.typeof(leaf) for leaf in leaves]
+        setting = function.__qualname__, static, layout, shapes, jax.__version__, jax.enable_x64.value
         path = cache_folder("traces") / trees.digest(function.__module__, repr(setting), *sources)
 
         def flat(*leaves: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 from oneshot_jax import traces
 from oneshot_jax.parallel import float64
 
-pytestmark = pytest.mark.skipif(jax.device_count() > 1, reason="traces are kept only for a lone device")
+pytestmark = pytest.mark.skipif([d.platform for d in jax.devices()] != ["cpu"], reason="needs a lone CPU device")
 
 KERNEL = """
 from typing import NamedTuple

@@ -63,6 +63,19 @@ def test_features_in_very_different_units_all_count(dimensions):
     assert chosen < 0.2 < 0.35 < plain
 
 
+def test_features_that_known_classes_leave_quiet_do_not_rule_new_ones():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(52), 7)
+    sparse = (rng.random((52, 400)) < 0.05)[labels] & (rng.random((len(labels), 400)) < 0.4)
+    vectors = np.hstack([sparse, 0.1 + 1e-3 * rng.normal(size=(len(labels), 500)) * (labels >= 12)[:, None]])
+    chosen, plain = (
+        oneshot.evaluate(
+            oneshot.fit(CONFIG, (vectors[:84], labels[:84]), changes=changes), (vectors[84:], labels[84:])
+        )
+        for changes in ({}, {"model.standardised": False})
+    )
+    assert chosen.error < plain.error + 0.02
+
+
 def test_a_large_offset_changes_nothing_and_nan_is_refused(recognizer):
     vectors, labels = clusters()
     moved = oneshot.fit(CONFIG, (vectors + 1e9, labels)).learn("a", vectors[0] + 1e9)

@@ -99,6 +99,8 @@ class Constellation(Model):
     def _fit_whole(self, known: Known) -> gaussian.Knowledge:
         """What is not the thing is as often background as another thing, so the origin lies halfway."""
         fitted = self.whole.fit(self._wholes(known))
+        if known.background is known.signals:
+            return fitted
         views, own = self._whole_views(known.background), fitted.whitening.centre
         centre = own + (views - own).sum(0) / (len(views) + _DOUBT) / 2
         return fitted._replace(whitening=fitted.whitening._replace(centre=centre))

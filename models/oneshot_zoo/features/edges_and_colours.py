@@ -65,6 +65,7 @@ class EdgesAndColours(Features):
     def fit(self, known: Dataset, seed: int) -> State:
         some = trees.stack(read_some(self.prepare, known.pictures, self.batch))
         rectangles, in_colour = draw_rectangles(self.size, self.edges, seed), have_colour(some.colours)
+        # The edges are not needed yet, but their kernel compiles while a core is free.
         _, textures, *colours = in_batches(lambda batch: _measured(rectangles, batch, in_colour), some, self.batch)
         bins = colour_bins(colours[0], self.colours) if in_colour else np.zeros(0, np.int32)
         return State(rectangles, varied_bins(textures, self.textures), bins)

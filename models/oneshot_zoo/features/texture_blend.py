@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 
 from oneshot_jax.model import Known
 from oneshot_zoo import validation
-from oneshot_zoo.gaussian.whitening import Sample, Whitening
+from oneshot_zoo.gaussian.whitening import Recipe, Sample, Whitening
 
 SIDE = 38
 _SHARES = (0.5, 0.3, 0.7, 0.15, 0.85, 0.0)  # Ties go to the earlier.
@@ -48,7 +48,8 @@ def tried_rows(known: Known, spared: np.ndarray) -> np.ndarray:
 
 
 def _whitening(known: Known) -> Whitening:
-    return Sample(known, dimensions=min(384, len(known.classes))).whitening(shrinkage=0.3, emphasis=0.5)
+    sample = Sample(known, dimensions=min(384, len(known.classes)))
+    return sample.whitening(Recipe(standardised=False, shrinkage=0.3, emphasis=0.5))
 
 
 def fit_blend(known: Known, share: float | None, trials: Sequence[Trial]) -> Blend:

@@ -15,7 +15,7 @@ from oneshot_jax.parallel import bucket, float64, in_batches, kernel
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import as_vectors
 from oneshot_zoo import validation
-from oneshot_zoo.gaussian.whitening import Whitening, choose
+from oneshot_zoo.gaussian.whitening import Sample, Whitening
 
 
 class Knowledge(NamedTuple):
@@ -79,15 +79,13 @@ class Gaussian(Model):
         return self._fitted(known)[1]
 
     def _fitted(self, known: Known) -> tuple["Gaussian", Knowledge]:
-        sample, shrinkage, emphasis = choose(
-            known, self.dimensions, self.standardised, self.shrinkage, self.emphasis
-        )
-        whitening = sample.whitening(shrinkage, emphasis)
+        sample = Sample(known, self.dimensions)
+        recipe = sample.choose(self.standardised, self.shrinkage, self.emphasis)
+        whitening = sample.whitening(recipe)
         total, measured = _variances(whitening, known)
         within, axes = self.within or measured, np.zeros((whitening.basis.shape[1], 1))
         prior = NormalWishart.around(axes, within * total, within / (1 - within), self.freedom)
-        chosen = {"standardised": sample.standardised, "shrinkage": shrinkage, "emphasis": emphasis}
-        return self.replace(**chosen, within=within), Knowledge(whitening, prior)
+        return self.replace(**recipe._asdict(), within=within), Knowledge(whitening, prior)
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
         return _encode(knowledge.whitening, signals)
