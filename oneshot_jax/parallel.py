@@ -90,6 +90,11 @@ def job_map(function: Callable[[T], R], items: Collection[T]) -> Iterator[R]:
     return thread_map(function, items) if jax.device_count() == 1 else _on_local_devices(function, items)
 
 
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """Their results, on the host. Different kernels then also compile, or load from the cache, at once."""
+    return list(job_map(lambda job: trees.to_host(job()), jobs))
+
+
 def share_map(function: Callable[[T], R], items: Collection[T]) -> Iterator[R]:
     """`map` for jobs that are one `sharded` kernel each, whose collectives must be issued in one order."""
     return job_map(function, items) if devices() == 1 else map(function, items)

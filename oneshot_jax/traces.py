@@ -1,6 +1,7 @@
 """Kernels' traces kept on disk. JAX's own cache can be asked only once a function has been traced."""
 
 import functools
+import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,8 +16,8 @@ from oneshot_jax.files import cache_folder
 @functools.cache
 def _source_digest(package: str) -> str:
     """Taken at import, since files may be upgraded under a running program."""
-    folder = Path(sys.modules[package].__path__[0])
-    return trees.digest(*(path.read_bytes() for path in sorted(folder.rglob("*.py"))))
+    paths = sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:

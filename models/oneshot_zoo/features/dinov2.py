@@ -1,5 +1,6 @@
 """Features from the pretrained DINOv2 (Oquab and others, 2023)."""
 
+import math
 import os
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -7,7 +8,6 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, UInt8
 from pydantic import ValidationInfo, field_validator
 
 from oneshot_jax.data.dataset import Dataset
@@ -17,31 +17,26 @@ from oneshot_jax.model import Features
 from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import Origin, setting
 from oneshot_jax.signals import Regions
-from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import dinov2_weights
-from oneshot_zoo.features.vision_transformer import VisionTransformer
+from oneshot_zoo.features.vision_transformer import Seen, VisionTransformer
+
+
+def _embedding(seen: list[Seen], middle: float) -> np.ndarray:
+    last, halfway = (np.asarray(seen[block].class_token) for block in (-1, len(seen) // 2))
+    return np.hstack([last, middle * halfway]) if middle else last
 
 
 @kernel
-@traced_once
-def _embed(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, middle: float) -> Array:
-    tokens = network(pixels).class_tokens
-    return jnp.hstack([tokens[-1], middle * tokens[len(tokens) // 2]]) if middle else tokens[-1]
-
-
-@kernel
-@traced_once
-def _attended(network: VisionTransformer, pixels: UInt8[Array, "pictures size size 3"], *, count: int) -> Regions:
-    class_tokens, patches, attention = network(pixels)
-    side = pixels.shape[1] // network.patch
-    chosen = jax.lax.top_k(attention, min(count, side * side))[1]
+def _attended(seen: Seen, *, count: int) -> Regions:
+    pictures, side = len(seen.attention), math.isqrt(seen.attention.shape[1])
+    chosen = jax.lax.top_k(seen.attention, min(count, side * side))[1]
     regions: Any = (
         (jnp.stack([chosen % side, chosen // side], -1) + 0.5) / side,
         jnp.full(chosen.shape, 1 / side),
-        jnp.take_along_axis(patches, chosen[..., None], 1),
+        jnp.take_along_axis(seen.patches, chosen[..., None], 1),
         jnp.ones(chosen.shape, bool),
-        jnp.ones((len(pixels), 2)),
-        class_tokens[-1],
+        jnp.ones((pictures, 2)),
+        seen.class_token,
     )
     return Regions(*regions)
 
@@ -84,9 +79,9 @@ class Dinov2Embedding(_Dinov2):
         0.0, "Weight of the middle block's token too, which keeps more of colour and form.", ge=0
     )
 
-    def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Array]:
+    def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         network = self.network(state)
-        return lambda pixels: _embed(network, pixels, middle=self.middle)
+        return lambda pixels: _embedding(network(pixels), self.middle)
 
 
 class Dinov2Regions(_Dinov2):
@@ -98,4 +93,4 @@ class Dinov2Regions(_Dinov2):
 
     def extractor(self, state: np.ndarray) -> Callable[[np.ndarray], Regions]:
         network = self.network(state)
-        return lambda pixels: _attended(network, pixels, count=self.regions)
+        return lambda pixels: _attended(network(pixels)[-1], count=self.regions)

@@ -12,7 +12,7 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.extraction import read_some
 from oneshot_jax.model import Features
-from oneshot_jax.parallel import in_batches, job_map
+from oneshot_jax.parallel import in_batches, side_by_side
 from oneshot_jax.plugin import setting
 from oneshot_zoo.features.edge_rectangles import Rectangles, any_edge, draw_rectangles
 from oneshot_zoo.features.histograms import colour_bins, colours_of_each, have_colour, textures_of_each, varied_bins
@@ -36,13 +36,13 @@ class State(NamedTuple):
 
 
 def _measured(rectangles: Rectangles, batch: Prepared, in_colour: bool) -> list[np.ndarray]:
-    """Edges, textures and perhaps colours. As jobs, their kernels compile side by side."""
+    """Edges, textures and perhaps colours."""
     jobs = [
         lambda: any_edge(rectangles, batch.small),
         lambda: textures_of_each(batch.grey),
         lambda: colours_of_each(batch.colours),
     ]
-    return list(job_map(lambda job: np.asarray(job()), jobs[: 2 + in_colour]))
+    return side_by_side(*jobs[: 2 + in_colour])
 
 
 class EdgesAndColours(Features):

@@ -17,7 +17,7 @@ from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.extraction import read_some
 from oneshot_jax.gradients import orientation_histograms
 from oneshot_jax.model import Features
-from oneshot_jax.parallel import kernel
+from oneshot_jax.parallel import kernel, side_by_side
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Regions
 from oneshot_jax.traces import traced_once
@@ -131,14 +131,15 @@ class SalientRegions(Features):
         return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
 
     def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
-        def described(pixels: Any) -> np.ndarray:
-            return np.hstack(whole_picture.describe(state, pixels))
+        def described(pixels: Any) -> dict[str, np.ndarray]:
+            views = {"whole": pixels, "mirrored_whole": pixels[:, :, ::-1]} if self.mirrored else {"whole": pixels}
+            return {name: np.hstack(whole_picture.describe(state, view)) for name, view in views.items()}
 
         def extract(pictures: Prepared) -> Regions:
-            regions = _extract(pictures._replace(whole=None), settings=self)
-            if pictures.whole is None:
-                return regions
-            mirrored = described(pictures.whole[:, :, ::-1]) if self.mirrored else None
-            return regions._replace(whole=described(pictures.whole), mirrored_whole=mirrored)
+            regions, wholes = side_by_side(
+                lambda: _extract(pictures._replace(whole=None), settings=self),
+                lambda: described(pictures.whole) if self.whole else {},
+            )
+            return regions._replace(**wholes)
 
         return extract

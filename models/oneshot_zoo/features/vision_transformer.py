@@ -1,5 +1,6 @@
 """DINOv2's vision transformer, from weights in the Hugging Face layout."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
+
+from oneshot_jax.parallel import kernel
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -19,11 +22,11 @@ class Affine(NamedTuple):
 
 
 class Seen(NamedTuple):
-    class_tokens: list[Float[Array, "pictures width"]]
-    """After each block."""
-    patches: Float[Array, "pictures patches width"]
+    class_token: Float[Array, "pictures width"]
+    patches: Any
+    """Pictures x patches x width. Only the last block is sure to give them."""
     attention: Float[Array, "pictures patches"]
-    """That the class token last paid to each."""
+    """That the class token paid to each."""
 
 
 def _linear(layer: Affine, x: Array) -> Array:
@@ -69,6 +72,25 @@ class Block(eqx.Module):
         return x.reshape(tokens.shape), (weights[:, :, 0] / total[:, :, 0]).mean(1)
 
 
+@kernel
+def _embedded(embedding: Affine, class_token: Array, positions: Array, pixels: Array) -> Array:
+    pictures, side = len(pixels), math.isqrt(len(positions))
+    x = ((pixels / 255 - _MEAN) / _DEVIATION).reshape(pictures, side, pixels.shape[1] // side, side, -1)
+    patches = _linear(embedding, x.swapaxes(2, 3).reshape(pictures * side * side, -1))
+    patches = patches.reshape(pictures, side * side, -1) + positions
+    return jnp.concatenate([jnp.tile(class_token, (pictures, 1, 1)), patches], 1)
+
+
+@kernel
+def _through(blocks: list[Block], norm: Affine, tokens: Array) -> tuple[Array, list[Seen]]:
+    seen = []
+    for block in blocks:
+        tokens, attention = block(tokens)
+        patches = _normalised(norm, tokens[:, 1:], block.epsilon) if block is blocks[-1] else None
+        seen.append(Seen(_normalised(norm, tokens[:, 0], block.epsilon), patches, attention[:, 1:]))
+    return tokens, seen
+
+
 def _bicubic(new: int, old: int) -> Float[np.ndarray, "new old"]:
     """PyTorch's resampling matrix: its cubic has a = -0.75, where JAX's and Pillow's have -0.5."""
     source = (np.arange(new) + 0.5) * old / new - 0.5
@@ -86,18 +108,17 @@ class VisionTransformer(eqx.Module):
     positions: Any
     blocks: list[Block]
     norm: Affine
-    patch: int = eqx.field(static=True)
 
     def __init__(self, weights: Mapping[str, np.ndarray], config: Mapping[str, Any], size: int):
         def affine(name: str) -> Affine:
             return Affine(weights[f"{name}.weight"], weights[f"{name}.bias"])
 
-        self.patch, width = config["patch_size"], config["hidden_size"]
+        patch, width = config["patch_size"], config["hidden_size"]
         projection = affine("embeddings.patch_embeddings.projection")
         self.patch_embedding = Affine(projection.weight.transpose(0, 2, 3, 1).reshape(width, -1), projection.bias)
         positions = weights["embeddings.position_embeddings"][0]
         trained_side = round((len(positions) - 1) ** 0.5)
-        resample = _bicubic(size // self.patch, trained_side)
+        resample = _bicubic(size // patch, trained_side)
         grid = positions[1:].reshape(trained_side, trained_side, width)
         self.positions = (resample @ np.tensordot(resample, grid, 1)).reshape(-1, width)
         self.class_token = weights["embeddings.cls_token"][0] + positions[:1]
@@ -120,14 +141,12 @@ class VisionTransformer(eqx.Module):
         ]
         self.norm = affine("layernorm")
 
-    def __call__(self, pixels: UInt8[Array, "pictures size size 3"]) -> Seen:
-        pictures, side = len(pixels), pixels.shape[1] // self.patch
-        x = ((pixels / 255 - _MEAN) / _DEVIATION).reshape(pictures, side, self.patch, side, -1).swapaxes(2, 3)
-        patches = _linear(self.patch_embedding, x.reshape(pictures * side * side, -1))
-        patches = patches.reshape(pictures, side * side, -1) + self.positions
-        tokens = jnp.concatenate([jnp.tile(self.class_token, (pictures, 1, 1)), patches], 1)
-        class_tokens, epsilon = [], self.blocks[0].epsilon
-        for block in self.blocks:
-            tokens, attention = block(tokens)
-            class_tokens.append(_normalised(self.norm, tokens[:, 0], epsilon))
-        return Seen(class_tokens, _normalised(self.norm, tokens[:, 1:], epsilon), attention[:, 1:])
+    def __call__(self, pixels: UInt8[np.ndarray, "pictures size size 3"]) -> list[Seen]:
+        """After each block."""
+        # A kernel for one block loads in a fraction of the time, and one for all runs a twentieth faster.
+        step = 1 if len(pixels) == 1 else len(self.blocks)
+        tokens, seen = _embedded(self.patch_embedding, self.class_token, self.positions, pixels), []
+        for start in range(0, len(self.blocks), step):
+            tokens, after = _through(self.blocks[start : start + step], self.norm, tokens)
+            seen += after
+        return seen
