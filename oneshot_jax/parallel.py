@@ -137,15 +137,19 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function)
 
 
+def jitted(function: Callable[..., Any], **options: Any) -> Any:
+    @functools.wraps(function)
+    def precise(*arrays: Any) -> Any:
+        with _TRACING, jax.default_matmul_precision("highest"):
+            return function(*arrays)
+
+    return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)
+
+
 def _compile(function: Callable[..., R], **options: Any) -> Callable[..., R]:
     @functools.lru_cache(maxsize=32)
     def specialised(**static: Any) -> Any:
-        @functools.wraps(function)
-        def precise(*arrays: Any) -> R:
-            with _TRACING, jax.default_matmul_precision("highest"):
-                return function(*arrays, **static)
-
-        return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)
+        return jitted(functools.update_wrapper(functools.partial(function, **static), function), **options)
 
     @functools.wraps(function)
     def call(*arrays: Any, **static: Any) -> R:

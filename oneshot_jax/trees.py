@@ -49,18 +49,14 @@ def merged_chains(tree: T) -> T:
     return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[0] * leaf.shape[1], *leaf.shape[2:]), tree)
 
 
-def named_leaves(tree: Any, prefix: str) -> dict[str, Any]:
+def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
     if tree is None:
         return {}
     if isinstance(tree, tuple | dict):
         fields = tree if isinstance(tree, dict) else tree._asdict()  # type: ignore[attr-defined]
-        return {k: v for name, field in fields.items() for k, v in named_leaves(field, f"{prefix}/{name}").items()}
-    return {prefix: tree}
-
-
-def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
+        return {k: v for name, field in fields.items() for k, v in flatten(field, f"{prefix}/{name}").items()}
     # safetensors scrambles arrays that are not in C order.
-    return {name: np.asarray(leaf, order="C") for name, leaf in named_leaves(tree, prefix).items()}
+    return {prefix: np.asarray(tree, order="C")}
 
 
 def unflatten(layout: Any, arrays: Mapping[str, np.ndarray], prefix: str) -> Any:

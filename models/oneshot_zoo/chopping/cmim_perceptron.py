@@ -10,11 +10,11 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from oneshot_jax import trees
 from oneshot_jax.errors import OneshotError
+from oneshot_jax.executables import kept
 from oneshot_jax.model import Known
 from oneshot_jax.parallel import sharded
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Bits
-from oneshot_jax.traces import traced_once
 from oneshot_zoo.chopping import cmim, perceptron
 from oneshot_zoo.chopping.bit_matrices import WORD, as_words, repack
 from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer
@@ -50,8 +50,8 @@ def solve(problem: Problem, features: int, selected: int) -> tuple[Float[Array, 
     return jnp.zeros(features).at[picks].set(weights), bias, responses
 
 
+@kept
 @sharded
-@traced_once
 def _train(_: None, problems: Problem, *, features: int, selected: int) -> Predictors:
     def one(problem: Problem) -> Predictors:
         weights, bias, responses = solve(problem, features, selected)

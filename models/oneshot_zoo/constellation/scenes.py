@@ -10,10 +10,10 @@ from jaxtyping import Array, Bool, Float
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
 from oneshot_jax.errors import OneshotError
+from oneshot_jax.executables import kept
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
 from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.signals import Regions
-from oneshot_jax.traces import traced_once
 
 _MOST_REGIONS = 30_000
 
@@ -66,8 +66,8 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
 
 
 @float64
+@kept
 @kernel
-@traced_once
 def as_scenes(background: Background, regions: Regions) -> Scene:
     def one(regions: Any) -> Scene:
         x, y = regions.position.T

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from oneshot_jax.executables import kept
 from oneshot_jax.parallel import float64, sharded
-from oneshot_jax.traces import traced_once
 from oneshot_zoo.constellation.hypotheses import Search, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Hyperparameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
@@ -28,8 +28,8 @@ def _each_mode(modes: Hyperparameters, scenes: Scene, search: Search) -> tuple[A
 
 
 @float64
+@kept
 @sharded
-@traced_once
 def log_bayes_factors(
     modes: Hyperparameters, scenes: Scene, *, search: Search, occlusion: float
 ) -> Float[Array, "pictures modes"]:

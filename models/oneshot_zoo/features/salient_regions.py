@@ -14,13 +14,13 @@ from pydantic import model_validator
 from oneshot_jax import trees
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
+from oneshot_jax.executables import kept
 from oneshot_jax.extraction import read_some
 from oneshot_jax.gradients import orientation_histograms
 from oneshot_jax.model import Features
 from oneshot_jax.parallel import kernel, side_by_side
 from oneshot_jax.plugin import setting
 from oneshot_jax.signals import Regions
-from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import kadir_brady, whole_picture
 from oneshot_zoo.features.whole_picture import Vocabulary
 
@@ -62,20 +62,22 @@ def _standardised(patch: Float[Array, "11 11"]) -> Float[Array, " 121"]:
     return ((patch - patch.mean()) / (patch.std() + 0.02)).ravel()
 
 
+@kept
 @kernel
-@traced_once
-def _extract(pictures: Prepared, *, settings: "SalientRegions") -> Regions:
+def _extract(
+    pictures: Prepared, *, layout: kadir_brady.Layout, regions: int, descriptor: str, context: float, mirrored: bool
+) -> Regions:
     def one(picture: Any) -> Regions:
-        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, settings.layout, settings.regions)
-        side, describe = (11, _standardised) if settings.descriptor == "pixels" else (18, _gradients)
-        crops = _crops(picture, centres, settings.context * radii, side)
+        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, layout, regions)
+        side, describe = (11, _standardised) if descriptor == "pixels" else (18, _gradients)
+        crops = _crops(picture, centres, context * radii, side)
         unit = jnp.sqrt(picture.size.prod())
         position, extent = (
             jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
         )
-        mirrored = jax.vmap(describe)(crops[..., ::-1]) if settings.mirrored else None
+        flipped = jax.vmap(describe)(crops[..., ::-1]) if mirrored else None
         return Regions._make(
-            [position, radii / unit, jax.vmap(describe)(crops), found, extent, None, mirrored, None]
+            [position, radii / unit, jax.vmap(describe)(crops), found, extent, None, flipped, None]
         )
 
     return jax.lax.map(one, pictures)
@@ -131,13 +133,17 @@ class SalientRegions(Features):
         return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
 
     def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
+        settings = {
+            name: getattr(self, name) for name in ("layout", "regions", "descriptor", "context", "mirrored")
+        }
+
         def described(pixels: Any) -> dict[str, np.ndarray]:
             views = {"whole": pixels, "mirrored_whole": pixels[:, :, ::-1]} if self.mirrored else {"whole": pixels}
             return {name: np.hstack(whole_picture.describe(state, view)) for name, view in views.items()}
 
         def extract(pictures: Prepared) -> Regions:
             regions, wholes = side_by_side(
-                lambda: _extract(pictures._replace(whole=None), settings=self),
+                lambda: _extract(pictures._replace(whole=None), **settings),
                 lambda: described(pictures.whole) if self.whole else {},
             )
             return regions._replace(**wholes)

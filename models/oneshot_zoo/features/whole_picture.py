@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
+from oneshot_jax.executables import kept
 from oneshot_jax.gradients import locally_normalised, orientation_histograms
 from oneshot_jax.parallel import in_batches, kernel
-from oneshot_jax.traces import traced_once
 from oneshot_zoo.features import histograms
 
 SIDE = 128
@@ -95,8 +95,8 @@ def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"]) -> list
     return [_fisher_vector(vocabulary, _patches(grey)), _outline(grey), _middle_colours(pixels)[vocabulary.colours]]
 
 
+@kept
 @kernel
-@traced_once
 def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> Blocks:
     blocks = jax.lax.map(lambda one: _blocks(vocabulary, one), pixels)
     return Blocks._make(weight * block for weight, block in zip(vocabulary.weights, blocks, strict=True))

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
+from oneshot_jax.executables import kept
 from oneshot_jax.model import Known, Model
 from oneshot_jax.parallel import bucket, float64, in_batches, kernel
 from oneshot_jax.plugin import setting
@@ -24,6 +25,7 @@ class Knowledge(NamedTuple):
     """One block of one dimension for each axis of the whitened space."""
 
 
+@kept
 @kernel
 def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) -> Float[Array, "pictures axes"]:
     whitened = (vectors - whitening.centre) @ whitening.basis
@@ -42,6 +44,7 @@ def _update(prior: NormalWishart, examples: Float[Array, "examples axes"], weigh
 
 
 @float64
+@kept
 @kernel
 def _log_bayes_factors(
     prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]

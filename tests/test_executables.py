@@ -1,3 +1,4 @@
+import functools
 import importlib
 import sys
 
@@ -5,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from oneshot_jax import traces
+from oneshot_jax import executables
 from oneshot_jax.parallel import float64
 
 pytestmark = pytest.mark.skipif([d.platform for d in jax.devices()] != ["cpu"], reason="needs a lone CPU device")
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.skipif([d.platform for d in jax.devices()] != ["cpu"], 
 KERNEL = """
 from typing import NamedTuple
 from oneshot_jax.parallel import kernel
-from oneshot_jax.traces import traced_once
+from oneshot_jax.executables import kept
 from traced_package import STEP
 
 traced = []
@@ -22,8 +23,8 @@ class Result(NamedTuple):
     total: object
     nothing: int | None
 
+@kept
 @kernel
-@traced_once
 def scaled(pair, *, factor) -> Result:
     traced.append(factor)
     return Result(factor * pair["x"] + STEP, None)
@@ -42,14 +43,14 @@ def run(tmp_path, monkeypatch, own_cache):
         (package / "__init__.py").write_text(f"STEP = {step}")
         for name in ("traced_package", "traced_package.kernels"):
             sys.modules.pop(name, None)
-        traces._source_digest.cache_clear()
+        executables._source_digest.cache_clear()
         module = importlib.import_module("traced_package.kernels")
         return module.scaled({"x": x}, factor=factor).total.tolist(), bool(module.traced)
 
     return run
 
 
-def test_a_trace_is_reused_until_shapes_settings_precision_or_source_change(run):
+def test_a_kernel_is_reused_until_shapes_settings_precision_or_source_change(run):
     assert run(np.ones(2)) == ([3, 3], True)
     assert run(np.zeros(2)) == ([1, 1], False)
     assert run(np.ones(1)) == ([3], True)
@@ -58,8 +59,12 @@ def test_a_trace_is_reused_until_shapes_settings_precision_or_source_change(run)
     assert float64(run)(np.full(2, 1e-12)) == ([1 + 2e-12] * 2, True)
 
 
-def test_a_damaged_trace_is_replaced(run, own_cache):
+def test_a_damaged_kernel_is_replaced(run, own_cache, request):
+    # JAX's own cache must then hold the kernel too, however quickly it compiled.
+    option = "jax_persistent_cache_min_compile_time_secs"
+    request.addfinalizer(functools.partial(jax.config.update, option, jax.config.values[option]))
+    jax.config.update(option, 0)
     run(np.ones(1))
-    (stored,) = own_cache.glob("traces/*")
+    (stored,) = own_cache.glob("executables/*")
     stored.write_bytes(stored.read_bytes()[:-9])
     assert [run(np.ones(1)) for _ in range(2)] == [([3], True), ([3], False)]
