@@ -56,11 +56,12 @@ def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
     function, one_at_a_time = inspect.unwrap(kernel), threading.Lock()
 
     @functools.lru_cache(maxsize=32)
-    def executable(layout: Any, shapes: tuple[Any, ...], x64: bool, **static: Any) -> Callable[..., Any]:
+    def executable(layout: Any, shapes: tuple[Any, ...], x64: bool, /, **static: Any) -> Callable[..., Any]:
         asked = function.__module__, function.__qualname__, layout, shapes, x64, static
         compiler = _processor(), sys.version, jax.__version__, jax.lib.__version__, os.environ.get("XLA_FLAGS")
         path = cache_folder("executables") / trees.digest(repr((asked, compiler)), *sources)
-        arguments = jax.tree.unflatten(layout, shapes)
+        leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in shapes]
+        arguments = jax.tree.unflatten(layout, leaves)
         if stored := cache.read_tree(path, dict[str, np.ndarray]):
             result = trees.unflatten(function.__annotations__["return"], stored, "result")
             layouts = jax.tree.structure((arguments, {})), jax.tree.structure(result)
@@ -72,11 +73,13 @@ def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(kernel)
     def call(*arrays: Any, **static: Any) -> Any:
-        if not jax.config.values["jax_compilation_cache_dir"] or [d.platform for d in jax.devices()] != ["cpu"]:
+        caching = jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
+        if not caching or [device.platform for device in jax.devices()] != ["cpu"]:
             return trees.to_host(kernel(*arrays, **static))
         leaves, layout = jax.tree.flatten(arrays)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         with one_at_a_time:
-            compiled = executable(layout, tuple(map(jax.typeof, leaves)), jax.enable_x64.value, **static)
+            compiled = executable(layout, shapes, jax.enable_x64.value, **static)
         return trees.to_host(compiled(*arrays))
 
     return call

@@ -30,6 +30,11 @@ class Posterior(NamedTuple):
     blocks: NormalWishart
 
 
+def _without_whitening(knowledge: Knowledge, group: int) -> gaussian.Knowledge:
+    """A group's own. Only `encode` reads the basis, which is large and slow to copy."""
+    return trees.take(knowledge.each._replace(whitening=None), group)  # type: ignore[arg-type]
+
+
 class GroupedGaussian(Model):
     """A Gaussian model for each parent folder of known classes. A new class takes the nearest folder's.
 
@@ -68,7 +73,7 @@ class GroupedGaussian(Model):
 
     def _in_own_group(self, knowledge: Knowledge, examples: Codes) -> tuple[Any, Any, np.ndarray]:
         group = examples.distances.sum(0).argmin()
-        return group, trees.take(knowledge.each, group), examples.whitened[:, group]
+        return group, _without_whitening(knowledge, group), examples.whitened[:, group]
 
     def learn(self, knowledge: Knowledge, examples: Codes, seed: int) -> Posterior:
         group, own, codes = self._in_own_group(knowledge, examples)
@@ -79,7 +84,7 @@ class GroupedGaussian(Model):
 
     def score(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
         group = self.regime(posterior)
-        return self.each.score(trees.take(knowledge.each, group), posterior.blocks, queries.whitened[:, group])
+        return self.each.score(_without_whitening(knowledge, group), posterior.blocks, queries.whitened[:, group])
 
     def declare(self, knowledge: Knowledge, examples: Codes | None) -> None:
         """Given the group: the examples' nearest or, with none, the first."""
