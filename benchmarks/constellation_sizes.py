@@ -2,7 +2,7 @@
 
 from measuring import median_seconds, peak_megabytes, real
 
-from oneshot_jax.fitting import Fitter
+from oneshot_jax.fitting.fitter import Fitter
 
 
 def sizes():

@@ -6,11 +6,11 @@ import numpy as np
 from measuring import real
 from scipy import stats
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.fitting import Fitter
+from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.inference.summary import Budget
+from oneshot_jax.runtime import trees
 from oneshot_zoo.constellation.gibbs import TemperedGibbs
 from oneshot_zoo.constellation.gradient_based import Nuts
 from oneshot_zoo.constellation.hypotheses import Search

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from measuring import median_seconds, once, real
 
-from oneshot_jax import trees
-from oneshot_jax.extraction import extract
-from oneshot_jax.parallel import kernel
+from oneshot_jax.fitting.extraction import extract
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.kernels import kernel
 
 _PRAZNIK = """
 x <- matrix(as.integer(readBin(commandArgs(TRUE)[1], "raw", 1e7)), 1000) == 1
@@ -38,8 +38,8 @@ def limits():
 
 
 def cmim():
-    from oneshot_zoo.chopping import cmim
-    from oneshot_zoo.chopping.bit_matrices import as_words, repack
+    from oneshot_zoo.common import cmim
+    from oneshot_zoo.common.bit_matrices import as_words, repack
 
     config, data = real("chopping-coil100")
     rng = np.random.default_rng(1)
@@ -69,8 +69,8 @@ def detector():
     from skimage.filters.rank import entropy
     from skimage.morphology import disk
 
-    from oneshot_zoo.features.kadir_brady import detect
-    from oneshot_zoo.features.salient_regions import SalientRegions
+    from oneshot_zoo.features.salient.kadir_brady import detect
+    from oneshot_zoo.features.salient.regions import SalientRegions
 
     features, pictures = SalientRegions(), real("constellation")[1].pictures[::250][:8]
     prepared = [features.prepare(picture) for picture in pictures]
@@ -113,8 +113,8 @@ def dinov2():
     import torch
     from transformers import AutoModel
 
-    from oneshot_jax.parallel import in_batches
-    from oneshot_zoo.features.dinov2 import Dinov2Embedding
+    from oneshot_jax.runtime.batches import in_batches
+    from oneshot_zoo.features.dinov2.features import Dinov2Embedding
 
     peer = AutoModel.from_pretrained("facebook/dinov2-small").eval()
     for size in (168, 224):

@@ -4,22 +4,20 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+lazy from matplotlib.axes import Axes
 
-from oneshot_jax import trees
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.plugin import Plugin
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from oneshot_jax.evaluation.results import Exhibit
-    from oneshot_jax.inference.summary import Budget, Summary
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
+lazy from oneshot_jax.evaluation.results import Exhibit
+lazy from oneshot_jax.inference.sampling import summarise_nuts
+lazy from oneshot_jax.inference.summary import Budget, Summary, summarise_learned
 
 Plots = dict[str, Callable[["Axes"], None]]
 """Figures for reports, by caption."""
@@ -174,13 +172,11 @@ class Model(Plugin):
 
     def summarise(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
         """The posterior that `learn` gives, in the form that `compare` reads."""
-        from oneshot_jax.inference.summary import summarise_learned
 
         return summarise_learned(self, knowledge, examples, budget.seed)
 
     def reference(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
         """A posterior to judge `learn` by. Unless a model knows better: NUTS on its declaration."""
-        from oneshot_jax.inference.sampling import summarise_nuts
 
         return summarise_nuts(lambda: self.declare(knowledge, examples), budget)
 

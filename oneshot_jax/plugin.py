@@ -14,8 +14,8 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from oneshot_jax import registry
-from oneshot_jax.errors import OneshotError, suggestion
+from oneshot_jax.runtime import registry
+from oneshot_jax.runtime.errors import OneshotError, suggestion
 
 
 class Origin(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.runtime.errors import OneshotError
 
 
 class Bits(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy from numpyro import handlers
 
-from oneshot_jax import trees
-from oneshot_jax.config import load_config
-from oneshot_jax.recognizer import Recognizer
-from oneshot_jax.storage import load
+from oneshot_jax.config.loading import load_config
+from oneshot_jax.recognition.recognizer import Recognizer, load
+from oneshot_jax.runtime import trees
 from oneshot_jax.training import fit, open_data
 
 _LABEL = "taught"
@@ -71,7 +71,6 @@ def check_contract(config: Any, data: Any = None, *, changes: Mapping[str, Any] 
 
 
 def _check_declaration(taught: Recognizer, examples: Any) -> None:
-    from numpyro import handlers
 
     scorer = taught.scorer
     with jax.enable_x64(True):

@@ -5,8 +5,10 @@ import gc
 import os
 import sys
 
-from oneshot_jax.errors import OneshotError, printable
-from oneshot_jax.files import cache_folder
+from oneshot_jax.runtime.errors import OneshotError, printable
+from oneshot_jax.runtime.files import cache_folder
+lazy from oneshot_jax.cli import machines
+lazy from oneshot_jax.cli.commands import app
 
 
 def _keep_compiled_kernels() -> None:
@@ -26,8 +28,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     _keep_compiled_kernels()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    from oneshot_jax.cli import machines
-    from oneshot_jax.cli.commands import app
 
     try:
         app(prog_name="oneshot")

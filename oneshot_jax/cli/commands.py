@@ -5,11 +5,15 @@ from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+lazy from PIL import Image
 
 import oneshot_jax as oneshot
 from oneshot_jax.cli import describe, machines, options
 from oneshot_jax.cli.output import print_json, print_json_list, print_table
-from oneshot_jax.errors import OneshotError, note, printable
+from oneshot_jax.config import shipped
+from oneshot_jax.runtime.errors import OneshotError, note, printable
+lazy from oneshot_jax.evaluation.tables import blocks_table, evaluation_table, sides_table
+lazy from oneshot_jax.report import reports
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -24,7 +28,6 @@ def root(
     slurm: Annotated[bool, Option("--slurm", help="Take those three from SLURM.")] = False,
 ) -> None:
     """Bayesian models that learn to recognise a thing from one picture."""
-    from PIL import Image
 
     Image.MAX_IMAGE_PIXELS = None  # The product's own limit applies, and says how to raise it.
     machines.join(coordinator, processes, process_id, slurm)
@@ -42,8 +45,6 @@ def _save(recognizer: "oneshot.Recognizer", path: Path) -> None:
 
 def _report(name: str, path: Path | None, *results: Any) -> None:
     if path and machines.is_first():
-        from oneshot_jax.report import reports
-
         getattr(reports, f"{name}_report")(*results, path)
         note(f"Wrote {path}.")
 
@@ -166,11 +167,9 @@ def evaluate(
     plugins: options.Plugins = None,
 ) -> None:
     """Run a config's protocol on unseen classes, or score a saved model on labelled pictures."""
-    from oneshot_jax import model_file
-    from oneshot_jax.evaluation.tables import evaluation_table
 
     changes = options.changes(assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats})
-    subject = oneshot.load(config, plugins or ()) if model_file.is_model(config) else config
+    subject = oneshot.load(config, plugins or ()) if shipped.is_model(config) else config
     result = oneshot.evaluate(subject, data, changes=changes)
     print_json(result.as_json()) if json else print_table(evaluation_table(result.rows))
     _report("evaluation", report, result)
@@ -192,7 +191,6 @@ def compare(
     report: options.Report = None,
 ) -> None:
     """VBEM beside MCMC, or one prior beside another."""
-    from oneshot_jax.evaluation.tables import blocks_table, sides_table
 
     changes = options.changes(
         assignments, {"seed": seed, "compare.shots": shots, "compare.max_seconds": max_seconds}

@@ -7,8 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from oneshot_jax import registry, shipped
-from oneshot_jax.errors import OneshotError, note, printable, suggestion
+from oneshot_jax.config import shipped
+from oneshot_jax.runtime import registry
+from oneshot_jax.runtime.errors import OneshotError, note, printable, suggestion
+lazy from oneshot_jax.config.schema import Config
+lazy from oneshot_jax.plugin import Plugin, Settings
+lazy from oneshot_jax.recognition import model_file
 
 _SETTABLE = ("models", "priors", "features", "learners", "inference", "protocols")
 
@@ -26,7 +30,6 @@ def inventory(load_each: bool) -> dict[str, list[str]]:
 
 
 def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
-    from oneshot_jax.plugin import Settings
 
     for name, field in plugin.model_fields.items():
         nested = isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
@@ -50,7 +53,6 @@ def _documented(title: str, plugin: Any) -> list[str]:
 
 
 def saved_model(name: str) -> str:
-    from oneshot_jax import model_file
 
     header, _ = model_file.read(name)
     config, examples = header["config"], header["examples"]
@@ -65,9 +67,8 @@ def saved_model(name: str) -> str:
 
 def describe(name: str) -> str:
     """Where a config and a plugin share a name, the plugin's settings follow as comments: it is still TOML."""
-    from oneshot_jax import model_file
 
-    if model_file.is_model(name):
+    if shipped.is_model(name):
         return saved_model(name)
     lines = [
         line
@@ -76,14 +77,10 @@ def describe(name: str) -> str:
         for line in _documented(f"{name} ({g})", registry.load(g, name))
     ]
     if re.fullmatch(r"[\w.]+:\w+", name):
-        from oneshot_jax.plugin import Plugin
-
         if not (isinstance(found := registry.load_local(name, Path()), type) and issubclass(found, Plugin)):
             raise OneshotError(f"'{name}' is not a plugin's class.")
         lines = _documented(f"{name} ({found.group})", found)
     if name == "config":
-        from oneshot_jax.config import Config
-
         lines = _documented("config", Config)
     if name in shipped.configs():
         return shipped.configs()[name].read_text("utf-8") + "".join(f"\n# {line}" for line in lines)

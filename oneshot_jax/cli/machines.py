@@ -3,7 +3,9 @@
 import os
 import sys
 
-from oneshot_jax.errors import OneshotError
+lazy import jax
+
+from oneshot_jax.runtime.errors import OneshotError
 
 _process: int | None = None
 
@@ -16,7 +18,6 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None,
         return
     if not slurm and not all(given):
         raise OneshotError("--coordinator, --processes and --process-id go together.")
-    import jax
 
     # Left to itself, JAX listens on every interface and probes for cloud clusters.
     method = "slurm" if slurm else "deactivate"

@@ -6,17 +6,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from oneshot_jax.errors import OneshotError
-from oneshot_jax.files import check_writable
+from oneshot_jax.config.shipped import is_ours
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.files import check_writable
 
 
 def _model_path(path: Path) -> Path:
     check_writable(path)
-    if path.is_file() and path.stat().st_size:
-        from oneshot_jax.model_file import is_ours
-
-        if not is_ours(path):
-            raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
+    if path.is_file() and path.stat().st_size and not is_ours(path):
+        raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
     return path
 
 

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from oneshot_jax.errors import printable
+lazy from rich.cells import cell_len
+
+from oneshot_jax.runtime.errors import printable
 
 
 def print_json(document: Any) -> None:
@@ -23,7 +25,6 @@ def print_json_list(items: Iterable[Any]) -> None:
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     if not rows:
         return
-    from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in line] for line in (rows[0], *(row.values() for row in rows))]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from oneshot_jax.errors import OneshotError, suggestion
-from oneshot_jax.files import cache_folder
+lazy import pooch
+
+from oneshot_jax.runtime.errors import OneshotError, suggestion
+from oneshot_jax.runtime.files import cache_folder
 
 
 class Download(NamedTuple):
@@ -52,7 +54,6 @@ CATALOG = {
 
 def fetch(name: str) -> Path:
     """Download a catalog set, unless a good copy is there already, and give its folder."""
-    import pooch
 
     if name not in CATALOG:
         raise OneshotError(f"No data set is named '{name}'. {suggestion(name, CATALOG)}")

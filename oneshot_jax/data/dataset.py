@@ -10,7 +10,7 @@ import numpy as np
 
 from oneshot_jax.data.folders import File, normalised
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError, note, suggestion
+from oneshot_jax.runtime.errors import OneshotError, note, suggestion
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oneshot_jax import limits
 from oneshot_jax.data.pictures import SUFFIXES
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.runtime import limits
+from oneshot_jax.runtime.errors import OneshotError
 
 _SMALL_ARCHIVE = 64 * 10**6
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", ".ipynb_checkpoints", "icon\r"}

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+lazy import pillow_heif
 
-from oneshot_jax import limits
-from oneshot_jax.errors import OneshotError
+from oneshot_jax.runtime import limits
+from oneshot_jax.runtime.errors import OneshotError
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
@@ -110,8 +111,6 @@ class Picture:
 
 def _open(content: bytes, name: str) -> Image.Image:
     if is_heif := content[4:8] == b"ftyp":
-        import pillow_heif
-
         pillow_heif.register_heif_opener()
     image = Image.open(io.BytesIO(content), formats=("AVIF", "HEIF") if is_heif else _FORMATS)
     limits.PIXELS.check(image.width * image.height, name)
@@ -122,7 +121,7 @@ def _open(content: bytes, name: str) -> Image.Image:
 def _orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return 1  # Viewers, too, show a picture with unreadable EXIF as it is stored.
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from oneshot_jax import registry
-from oneshot_jax.config import DataSettings
 from oneshot_jax.data import catalog
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.folders import File, check_exists, is_litter, list_files, normalised
 from oneshot_jax.data.pictures import SUFFIXES, Picture
-from oneshot_jax.errors import OneshotError, nearest, note
+from oneshot_jax.data.settings import DataSettings
+from oneshot_jax.runtime import registry
+from oneshot_jax.runtime.errors import OneshotError, nearest, note
 
 _COIL_NAME = re.compile(r"(.+)__\d+\.\w+")
 _TYPO = 0.8  # The likeness of two names above which one is probably a slip for the other.

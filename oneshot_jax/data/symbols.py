@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.parallel import thread_map
+from oneshot_jax.runtime.threads import thread_map
 
 SYMBOLS = (
     "ABCDEFGHJKLMNPQRSTUVWXYZabdefghkmnqrty2345679"

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
+lazy import numpyro
+lazy from numpyro import distributions
 
 from oneshot_jax.distributions.elliptical import Elliptical, gaussian, student_t
 from oneshot_jax.distributions.small_matrices import log_determinant, outer, whitener
@@ -135,8 +137,6 @@ class NormalWishart(NamedTuple):
 
     def declare(self, name: str) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
         """The NumPyro sites `name_precision` and `name_mean`, returned as mean and precision."""
-        import numpyro
-        from numpyro import distributions
 
         batch_axes = self.mean.ndim - 1
         wishart = distributions.Wishart(jnp.asarray(self.freedom), rate_matrix=jnp.asarray(self.rate))

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from oneshot_jax import trees
+from oneshot_jax.data.gradients import locally_normalised, orientation_histograms
 from oneshot_jax.data.pictures import Picture, square
-from oneshot_jax.gradients import locally_normalised, orientation_histograms
 from oneshot_jax.model import Features, Known, Model
-from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import Regions, as_vectors
 
 

@@ -7,14 +7,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from oneshot_jax.config.protocol import Episode, Outcome, Protocol, Split, draw_test_classes
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.fair_pictures import Fair, trimmed
-from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split, draw_test_classes
-from oneshot_jax.extraction import read_all
+from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.errors import OneshotError, note
 
 
 def shuffled(pictures: Sequence[Picture], seed: int | list[int]) -> list[Picture]:

@@ -1,18 +1,19 @@
 """Running episodes: learn each class, score each query."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from oneshot_jax import trees
+from oneshot_jax.config.protocol import Episode, Protocol
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
-from oneshot_jax.evaluation.protocol import Episode
-from oneshot_jax.parallel import machine_map
-from oneshot_jax.progress import track
-from oneshot_jax.scorer import Scorer
+from oneshot_jax.evaluation.results import Entry
+from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.machines import machine_map
+from oneshot_jax.runtime.progress import track
 
 
 class EpisodeRunner:
@@ -54,3 +55,19 @@ def untaught(scorer: Scorer) -> Any:
     if (posterior := scorer.model.prior_posterior(scorer.knowledge)) is None:
         raise OneshotError(f"The model '{scorer.model.kind}' cannot score without examples.")
     return posterior
+
+
+def contest(
+    protocol: Protocol, episodes: Sequence[Episode], scorers: Mapping[str, Scorer], runner: EpisodeRunner
+) -> list[Entry]:
+    """The first scorer is the model, and the others are controls. All meet the same episodes."""
+    entries = []
+    for position, (name, scorer) in enumerate(scorers.items()):
+        for mistaught in dict.fromkeys(episode.control for episode in episodes) if position == 0 else [""]:
+            if mistaught == "prior only" and scorer.model.prior_posterior(scorer.knowledge) is None:
+                continue
+            own = [episode for episode in episodes if episode.control == mistaught]
+            is_control, calibrated = bool(position or mistaught), scorer.calibration is not None
+            outcomes = protocol.judge(own, runner.scores(scorer, own), calibrated, is_control)
+            entries += [Entry(mistaught or name, is_control, calibrated, *item) for item in outcomes.items()]
+    return entries

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oneshot_jax.calibration import sigmoid
-from oneshot_jax.evaluation.protocol import Outcome
+from oneshot_jax.config.protocol import Outcome
+from oneshot_jax.fitting.calibration import sigmoid
 
 _Z = 1.959964
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oneshot_jax.calibration import class_probabilities
+from oneshot_jax.config.protocol import Episode, Outcome, Protocol, Split, random_splits
 from oneshot_jax.data.dataset import Dataset, group_numbers
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.evaluation import metrics
-from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split, random_splits
+from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.streams import Stream
 
 
 def choice_outcome(posterior: np.ndarray, truth: np.ndarray, units: np.ndarray) -> Outcome:
@@ -67,7 +68,7 @@ class NWay(Protocol):
     def episodes(self, split: Split) -> list[Episode]:
         test, seed = split.test, split.seed
         test.require(classes=2 + bool(self.untaught), pictures=self.shots + 1, purpose="The n-way protocol")
-        rng, classes = np.random.default_rng([seed, 3]), list(test.rows.values())
+        rng, classes = Stream.EPISODES.rng(seed), list(test.rows.values())
         groups = group_numbers(test.classes) * self.within_groups
         size = min(self.ways + self.untaught, int(np.bincount(groups).max()))
         if size < 2 + bool(self.untaught):

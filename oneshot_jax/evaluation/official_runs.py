@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from oneshot_jax.config.protocol import Episode, Outcome, Protocol, Split
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.evaluation.n_way import judge_choices
-from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.errors import OneshotError
 
 ANSWERS = "class_labels.txt"
 

@@ -1,16 +1,15 @@
 """The chopping paper's protocol (section 4.2)."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from oneshot_jax.config.protocol import Episode, Outcome, Protocol, Split, random_splits
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
-from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol, Split, random_splits
-from oneshot_jax.model import Plots
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.streams import Stream
 
 
 class Pairs(Protocol):
@@ -29,7 +28,7 @@ class Pairs(Protocol):
     def episodes(self, split: Split) -> list[Episode]:
         test, seed = split.test, split.seed
         test.require(classes=2, pictures=self.shots + 1, purpose="The pair protocol")
-        rng, classes = np.random.default_rng([seed, 3]), list(test.rows.values())
+        rng, classes = Stream.EPISODES.rng(seed), list(test.rows.values())
         truth, episodes = np.repeat([0, -1], self.queries), []
         for number in np.resize(rng.permutation(len(classes)), -(-self.pairs // len(truth))):
             own = rng.permutation(classes[number])
@@ -49,8 +48,3 @@ class Pairs(Protocol):
         units = np.repeat([episode.unit for episode in episodes], 2 * self.queries)
         wrong, asked = metrics.by_unit(units, (log_odds > threshold) != same)
         return {"pairs": metrics.binary_outcome(wrong, asked, log_odds, same)}
-
-    def evaluation_plots(self, exhibit: Any) -> Plots:
-        from oneshot_jax.report.plots import pair_verdicts
-
-        return {"Pairs from unseen classes, and the verdicts": partial(pair_verdicts, exhibit=exhibit)}

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oneshot_jax import trees
-from oneshot_jax.config import Config
+from oneshot_jax.config.protocol import Episode, Outcome, Protocol
+from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
-from oneshot_jax.evaluation.protocol import Episode, Outcome, Protocol
-from oneshot_jax.scorer import Scorer
+from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.runtime import trees
 
 MEAN = "mean"
 

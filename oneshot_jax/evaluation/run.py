@@ -2,41 +2,26 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 
-from oneshot_jax.config import Config, load_config
+from oneshot_jax.config.loading import load_config
+from oneshot_jax.config.protocol import Split
+from oneshot_jax.config.schema import Config
 from oneshot_jax.evaluation.controls import controls
-from oneshot_jax.evaluation.episodes import EpisodeRunner
-from oneshot_jax.evaluation.protocol import Episode, Protocol, Split
+from oneshot_jax.evaluation.episodes import EpisodeRunner, contest
 from oneshot_jax.evaluation.results import Entry, Evaluation, Exhibit, rows_of
 from oneshot_jax.evaluation.sweep import FinishedRun, points
-from oneshot_jax.extraction import check_files
-from oneshot_jax.fitting import Fitter
-from oneshot_jax.progress import track
-from oneshot_jax.recognizer import Recognizer
-from oneshot_jax.scorer import Scorer
+from oneshot_jax.fitting.extraction import check_files
+from oneshot_jax.fitting.fitter import Fitter
+from oneshot_jax.recognition.recognizer import Recognizer
+from oneshot_jax.runtime.progress import track
 from oneshot_jax.training import open_data
+lazy from oneshot_jax.evaluation.saved import evaluate_saved
 
 _CONTROL_PICTURES = 30  # Of each known class: enough for a mean and a threshold.
-
-
-def contest(
-    protocol: Protocol, episodes: Sequence[Episode], scorers: Mapping[str, Scorer], runner: EpisodeRunner
-) -> list[Entry]:
-    """The first scorer is the model, and the others are controls. All meet the same episodes."""
-    entries = []
-    for position, (name, scorer) in enumerate(scorers.items()):
-        for mistaught in dict.fromkeys(episode.control for episode in episodes) if position == 0 else [""]:
-            if mistaught == "prior only" and scorer.model.prior_posterior(scorer.knowledge) is None:
-                continue
-            own = [episode for episode in episodes if episode.control == mistaught]
-            is_control, calibrated = bool(position or mistaught), scorer.calibration is not None
-            outcomes = protocol.judge(own, runner.scores(scorer, own), calibrated, is_control)
-            entries += [Entry(mistaught or name, is_control, calibrated, *item) for item in outcomes.items()]
-    return entries
 
 
 class _Bench:
@@ -81,8 +66,6 @@ def evaluate(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None
     Given a `Recognizer` instead, score that on labelled pictures. Other arguments are as for `fit`.
     """
     if isinstance(config, Recognizer):
-        from oneshot_jax.evaluation.saved import evaluate_saved
-
         return evaluate_saved(config, data, changes or {})
     started, config = time.perf_counter(), load_config(config, changes)
     sweep, dataset = points(config), open_data(config, data)

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from oneshot_jax.config.protocol import Protocol
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.evaluation.controls import controls
-from oneshot_jax.evaluation.episodes import EpisodeRunner
+from oneshot_jax.evaluation.episodes import EpisodeRunner, contest
 from oneshot_jax.evaluation.n_way import choice_outcome
-from oneshot_jax.evaluation.protocol import Protocol
 from oneshot_jax.evaluation.results import Entry, Evaluation, rows_of
-from oneshot_jax.evaluation.run import contest
+from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model import Known
-from oneshot_jax.recognizer import Recognizer
-from oneshot_jax.scorer import Scorer
+from oneshot_jax.recognition.recognizer import Recognizer
+from oneshot_jax.runtime.errors import OneshotError, note
 from oneshot_jax.training import open_data
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from oneshot_jax import cache, trees
-from oneshot_jax.config import Config
-from oneshot_jax.errors import OneshotError
-from oneshot_jax.evaluation.protocol import Outcome, Split
+from oneshot_jax.config.protocol import Outcome, Split
+from oneshot_jax.config.schema import Config
 from oneshot_jax.evaluation.results import Entry, versions
-from oneshot_jax.files import cache_folder
+from oneshot_jax.runtime import cache, trees
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.files import cache_folder
 
 
 def points(config: Config) -> list[tuple[dict[str, Any], Config]]:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
 from oneshot_jax.inference import vbem
-from oneshot_jax.parallel import float64, kernel
+from oneshot_jax.runtime.kernels import float64, kernel
 
 _CHUNK = 1024  # Points whose intermediate results stay in the processor's cache.
 

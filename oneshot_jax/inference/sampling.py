@@ -12,11 +12,14 @@ from numpyro.infer import NUTS, init_to_median, init_to_sample
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
-from oneshot_jax import trees
-from oneshot_jax.errors import note
 from oneshot_jax.inference.summary import PILOTS, Budget, Convergence, Summary
-from oneshot_jax.parallel import float64, from_first_process, in_shares, is_abandoned, kernel, sharded
-from oneshot_jax.progress import track
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_shares
+from oneshot_jax.runtime.errors import note
+from oneshot_jax.runtime.kernels import float64, kernel, sharded
+from oneshot_jax.runtime.machines import from_first_process
+from oneshot_jax.runtime.progress import track
+from oneshot_jax.runtime.threads import is_abandoned
 
 CHAINS = 4
 _STRIDE = 25  # Steps between looks at the clock.

@@ -12,10 +12,11 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 from numpyro.distributions import MultivariateNormal
 
-from oneshot_jax import trees
 from oneshot_jax.inference.sampling import Program, host_keys, initialised
 from oneshot_jax.inference.summary import DRAWS
-from oneshot_jax.parallel import float64, in_shares, sharded
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_shares
+from oneshot_jax.runtime.kernels import float64, sharded
 
 _CURVE_POINTS = 50
 

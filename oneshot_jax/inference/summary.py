@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import arviz_base
 
-if TYPE_CHECKING:
-    from oneshot_jax.model import Model
+lazy from oneshot_jax.model import Model
 
 DRAWS = 4000
 """How many are taken from a posterior that can be drawn from directly."""
@@ -51,7 +51,6 @@ class Summary:
 
     def to_arviz(self) -> Any:
         """An `xarray.DataTree` with the draws as its `posterior` group."""
-        import arviz_base
 
         return arviz_base.from_dict({"posterior": self.draws})
 

@@ -13,10 +13,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from oneshot_jax.errors import printable
 from oneshot_jax.evaluation.results import versions
-from oneshot_jax.files import PathLike, write_atomically
 from oneshot_jax.model import Plots
+from oneshot_jax.runtime.errors import printable
+from oneshot_jax.runtime.files import PathLike, write_atomically
 
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "font.size": 9}
 

@@ -8,13 +8,13 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image, ImageOps
 
-from oneshot_jax import trees
-from oneshot_jax.errors import printable
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.results import Exhibit, Row
-from oneshot_jax.inference.agreement import columns
 from oneshot_jax.inference.summary import Summary
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import printable
+from oneshot_jax.workflow.agreement import columns
 
 _TILE = 160
 

@@ -9,17 +9,18 @@ import numpy as np
 from matplotlib.colors import TABLEAU_COLORS
 from PIL import Image, ImageDraw
 
-from oneshot_jax import trees
-from oneshot_jax.errors import printable
 from oneshot_jax.evaluation import tables
+from oneshot_jax.evaluation.pairs import Pairs
 from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row
-from oneshot_jax.files import PathLike
-from oneshot_jax.inference.comparison import Comparison
-from oneshot_jax.lessons import teach, thumbnail
 from oneshot_jax.model import Plots
-from oneshot_jax.recognizer import Prediction, Recognizer
+from oneshot_jax.recognition.lessons import teach, thumbnail
+from oneshot_jax.recognition.recognizer import Prediction, Recognizer
 from oneshot_jax.report import plots
 from oneshot_jax.report.page import Section, write_page
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import printable
+from oneshot_jax.runtime.files import PathLike
+from oneshot_jax.workflow.comparison import Comparison
 
 
 def exhibit_plots(exhibit: Exhibit) -> Plots:
@@ -27,8 +28,9 @@ def exhibit_plots(exhibit: Exhibit) -> Plots:
     found: Plots = {}
     if scorer.features.array_rank is None:
         found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
-        found |= exhibit.protocol.evaluation_plots(exhibit)
-    return {**found, **scorer.features.evaluation_plots(exhibit), **scorer.model.evaluation_plots(exhibit)}
+        if isinstance(exhibit.protocol, Pairs):
+            found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
+    return {**found, **scorer.model.evaluation_plots(exhibit)}
 
 
 def _sweep_plots(evaluation: Evaluation) -> Plots:

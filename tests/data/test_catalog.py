@@ -8,8 +8,8 @@ import pytest
 from helpers import write_folder
 
 import oneshot_jax as oneshot
-from oneshot_jax.config import DataSettings
 from oneshot_jax.data import catalog
+from oneshot_jax.data.settings import DataSettings
 from oneshot_jax.data.sources import open_dataset
 
 

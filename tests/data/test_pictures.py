@@ -12,7 +12,7 @@ from PIL import Image, ImageCms, ImageOps
 from oneshot_jax import OneshotError
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import as_pictures
-from oneshot_jax.parallel import cores
+from oneshot_jax.runtime.threads import cores
 
 RGB = scenery(0, 60, 40)
 LOSSLESS = {"JPG": {"quality": 100, "subsampling": 0}, "webp": {"lossless": True}}

@@ -9,8 +9,8 @@ import pytest
 from helpers import CHOPPING, write_folder
 
 import oneshot_jax as oneshot
-from oneshot_jax.config import DataSettings
 from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.settings import DataSettings
 from oneshot_jax.data.sources import as_pictures, named_pictures, open_dataset
 from oneshot_jax.training import open_data
 

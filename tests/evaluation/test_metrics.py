@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from sklearn.metrics import roc_curve
 
+from oneshot_jax.config.protocol import Outcome
 from oneshot_jax.evaluation import metrics
-from oneshot_jax.evaluation.protocol import Outcome
 
 
 @given(st.integers(0, 2**31))

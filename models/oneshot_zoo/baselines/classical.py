@@ -1,35 +1,16 @@
 """The chopping paper's classical learning (section 4.1): one predictor for the class, trained from scratch."""
 
-import functools
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Array, Float
 
-from oneshot_jax import trees
 from oneshot_jax.evaluation.metrics import best_threshold
 from oneshot_jax.model import Known, Model
-from oneshot_jax.parallel import in_batches, kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
 from oneshot_jax.signals import Bits
-from oneshot_zoo.chopping.cmim_perceptron import Problem, require_bits, solve
-from oneshot_zoo.chopping.predictors import dense
-
-train = kernel(solve)
-
-
-class Linear(NamedTuple):
-    weights: Float[np.ndarray, " features"]
-    bias: Float[np.ndarray, ""]
-
-
-@kernel
-def _respond(linear: Linear, bits: Bits) -> Float[Array, " pictures"]:
-    return dense(bits) @ linear.weights + linear.bias
-
-
-def respond(linear: Linear, bits: Bits) -> Float[np.ndarray, " pictures"]:
-    return in_batches(functools.partial(_respond, linear), bits, 256)
+from oneshot_zoo.baselines.margins import Linear, respond, train
+from oneshot_zoo.common.bit_classifier import Problem, require_bits
 
 
 class Classical(Model):

@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from oneshot_jax import trees
 from oneshot_jax.model import Known, Model
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
 from oneshot_jax.signals import Bits
-from oneshot_zoo.baselines.classical import Linear, respond, train
-from oneshot_zoo.chopping.cmim_perceptron import Problem, require_bits
+from oneshot_zoo.baselines.margins import Linear, respond, train
+from oneshot_zoo.common.bit_classifier import Problem, require_bits
 
 
 def pair_features(first: Bits, second: Bits) -> Bits:

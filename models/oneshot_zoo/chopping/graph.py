@@ -13,7 +13,7 @@ from numpyro.ops.indexing import Vindex
 
 from oneshot_jax.inference.sampling import convergence
 from oneshot_jax.inference.summary import DRAWS, Summary
-from oneshot_jax.parallel import float64
+from oneshot_jax.runtime.kernels import float64
 from oneshot_zoo.chopping.predictors import Gaussians
 from oneshot_zoo.priors.coin_flips import ChoppingPrior
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, Float
 
-from oneshot_jax import limits, trees
 from oneshot_jax.model import Known
-from oneshot_jax.parallel import kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.preprocessing import validation
+from oneshot_jax.runtime import limits, trees
+from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import as_vectors
-from oneshot_zoo import validation
 from oneshot_zoo.chopping.predictors import Learner
 
 _PENALTIES = (0.3, 1.0, 0.1, 3.0, 0.03, 10.0)  # Ties go to the earlier.

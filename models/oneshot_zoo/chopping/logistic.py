@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy import optax
 
 from oneshot_jax.model import Known
-from oneshot_jax.parallel import resident, sharded
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.devices import resident
+from oneshot_jax.runtime.kernels import sharded
 from oneshot_zoo.chopping.linear import Linear, centred, choose_settings, gram
 from oneshot_zoo.chopping.predictors import Gaussians, Predictors, Trainer
 
@@ -18,7 +20,6 @@ from oneshot_zoo.chopping.predictors import Gaussians, Predictors, Trainer
 def _logistic(
     shared: tuple[Array, Array], labels: Float[Array, "splits pictures"], *, steps: int
 ) -> tuple[Array, Gaussians]:
-    import optax
 
     whitened, penalties = shared
     optimiser = optax.adam(optax.cosine_decay_schedule(0.3, steps))

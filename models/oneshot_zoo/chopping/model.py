@@ -8,19 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from oneshot_jax import limits, trees
-from oneshot_jax.cache import Checkpoint
-from oneshot_jax.calibration import sigmoid
-from oneshot_jax.errors import note
+from oneshot_jax.fitting.calibration import sigmoid
 from oneshot_jax.inference.summary import Budget, Summary
 from oneshot_jax.model import Known, Model, Plots
-from oneshot_jax.parallel import devices, in_batches, job_map, kernel, resident, share_map
 from oneshot_jax.plugin import setting
-from oneshot_jax.progress import track
+from oneshot_jax.runtime import limits, trees
+from oneshot_jax.runtime.batches import in_batches
+from oneshot_jax.runtime.cache import Checkpoint
+from oneshot_jax.runtime.devices import devices, job_map, resident, share_map
+from oneshot_jax.runtime.errors import note
+from oneshot_jax.runtime.kernels import kernel
+from oneshot_jax.runtime.progress import track
 from oneshot_jax.signals import as_vectors
-from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer, dense
+from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer
 from oneshot_zoo.chopping.splits import draw_splits
+from oneshot_zoo.common.bit_classifier import dense
 from oneshot_zoo.priors.coin_flips import ChoppingPrior
+lazy from oneshot_zoo.chopping import graph, plots
 
 _FEWEST_CLASSES = 8
 _SMART_SAMPLE = 40  # Pictures of each class on which its error is measured.
@@ -143,7 +147,6 @@ class Chopping(Model):
         )
 
     def declare(self, knowledge: Predictors, examples: np.ndarray | None, query: np.ndarray | None = None) -> None:
-        from oneshot_zoo.chopping import graph
 
         graph.program(self.prior, knowledge.gaussians, examples, query)
 
@@ -152,12 +155,10 @@ class Chopping(Model):
         return {"label": (uniform < sigmoid(posterior + self._prior_logit())).astype(float)}
 
     def reference(self, knowledge: Predictors, examples: np.ndarray, budget: Budget) -> Summary:
-        from oneshot_zoo.chopping import graph
 
         return graph.summarise(self.prior, knowledge.gaussians, examples, budget.seed)
 
     def evaluation_plots(self, exhibit: Any) -> Plots:
-        from oneshot_zoo.chopping import plots
 
         splits = range(min(2, trees.length(exhibit.scorer.knowledge)))
         caption = "Responses of split {} to known pictures of each label, with the fitted Gaussians"

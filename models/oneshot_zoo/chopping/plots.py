@@ -7,7 +7,7 @@ from PIL import Image
 
 from oneshot_jax.evaluation.results import Exhibit
 from oneshot_jax.report.plots import montage
-from oneshot_zoo.features.edge_rectangles import edges
+from oneshot_zoo.features.edges.rectangles import edges
 
 _DIRECTIONS = ("right", "down and right", "down", "down and left")
 

@@ -10,7 +10,6 @@ from jaxtyping import Array, Float, Int8
 
 from oneshot_jax.model import Known
 from oneshot_jax.plugin import Plugin
-from oneshot_jax.signals import Bits
 
 
 class Gaussians(NamedTuple):
@@ -40,13 +39,6 @@ class Predictors(NamedTuple):
     weights: Float[np.ndarray, "splits features"]
     bias: Float[np.ndarray, " splits"]
     gaussians: Gaussians
-
-
-def dense(signals: Any) -> Float[Array, "pictures features"]:
-    """Inside a kernel, so that bits travel packed."""
-    if isinstance(signals, Bits):
-        return jnp.unpackbits(signals.packed, axis=1, bitorder="little").astype(jnp.float32)
-    return jnp.asarray(signals, jnp.float32)
 
 
 Trainer = Callable[[Int8[np.ndarray, "splits classes"], np.ndarray], Predictors]

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from oneshot_jax import trees
 from oneshot_jax.model import Known
-from oneshot_jax.parallel import kernel, resident
 from oneshot_jax.plugin import setting
-from oneshot_zoo import validation
+from oneshot_jax.preprocessing import validation
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.devices import resident
+from oneshot_jax.runtime.kernels import kernel
+from oneshot_jax.runtime.streams import Stream
 from oneshot_zoo.chopping.linear import Linear, centred, choose_settings, gram
 from oneshot_zoo.chopping.predictors import Gaussians, Predictors, Trainer
 
@@ -74,7 +76,7 @@ class Ridge(Linear):
         sample = resident(vectors[rows])
 
         def train(splits: np.ndarray, numbers: np.ndarray) -> Predictors:
-            noise = np.random.default_rng([known.seed, 8, numbers[0]]).random((len(splits), len(mean)), np.float32)
+            noise = Stream.SPLIT_WEIGHTS.rng(known.seed, numbers[0]).random((len(splits), len(mean)), np.float32)
             weights, gaussians = trees.to_host(
                 _predictors(factor, splits @ class_weights, noise - 0.5, sample, splits[:, classes[rows]], spread)
             )

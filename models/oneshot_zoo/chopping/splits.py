@@ -5,6 +5,8 @@ import math
 import numpy as np
 from jaxtyping import Int8
 
+from oneshot_jax.runtime.streams import Stream
+
 
 def distinct_splits(classes: int, used: int) -> int:
     """A labelling and its opposite are one split."""
@@ -19,7 +21,7 @@ def draw_splits(classes: int, used: int, count: int, seed: int) -> Int8[np.ndarr
     used = min(used, classes)
     count = min(count, distinct_splits(classes, used))
     labels = np.repeat(np.array([1, -1, 0], np.int8), [used // 2, used - used // 2, classes - used])
-    rng = np.random.default_rng([seed, 4])
+    rng = Stream.SPLITS.rng(seed)
     found: dict[bytes, np.ndarray] = {}
     while len(found) < count:
         split = rng.permutation(labels)

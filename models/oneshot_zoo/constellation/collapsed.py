@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import Statistics
+from oneshot_jax.runtime import trees
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, describe, random_regions, weigh
 from oneshot_zoo.constellation.parameters import Evidence, Hyperparameters
 from oneshot_zoo.constellation.problem import Problem

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from oneshot_jax import limits
 from oneshot_jax.inference.summary import Budget
-from oneshot_jax.parallel import float64, in_batches, sharded
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import limits
+from oneshot_jax.runtime.batches import in_batches
+from oneshot_jax.runtime.kernels import float64, sharded
 from oneshot_zoo.constellation import collapsed
 from oneshot_zoo.constellation.gibbs import conditionals
 from oneshot_zoo.constellation.hypotheses import Search, combinations

@@ -7,14 +7,16 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from oneshot_jax import trees
 from oneshot_jax.inference.summary import Budget
-from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_zoo.constellation import collapsed
 from oneshot_zoo.constellation.hypotheses import Search, log_count
 from oneshot_zoo.constellation.parameters import Hyperparameters, Modes
 from oneshot_zoo.constellation.problem import Fit, Inference, Problem
+lazy from oneshot_jax.inference.sampling import Sampler, run_chains
+lazy from oneshot_jax.inference.tempering import ParallelTempering, stepping_stones
 
 
 @float64
@@ -51,7 +53,6 @@ class TemperedGibbs(Inference):
 
     def mcmc_kernel(self, problem: Problem) -> Any:
         """A NumPyro `MCMCKernel` over allocations. Run it under `jax.enable_x64`."""
-        from oneshot_jax.inference.tempering import ParallelTempering
 
         problem = jax.tree.map(jax.numpy.asarray, problem)
         return ParallelTempering(
@@ -62,8 +63,6 @@ class TemperedGibbs(Inference):
         )
 
     def infer(self, problem: Problem, prior: Any, search: Search, budget: Budget) -> Fit:
-        from oneshot_jax.inference.sampling import run_chains
-        from oneshot_jax.inference.tempering import stepping_stones
 
         chains = run_chains(_sampler(self), problem, budget)
         draws, allocations, log_joints = chains.kept
@@ -79,7 +78,6 @@ class TemperedGibbs(Inference):
 @functools.cache
 def _sampler(method: TemperedGibbs) -> Any:
     """One for equal settings, so that a second category compiles nothing."""
-    from oneshot_jax.inference.sampling import Sampler
 
     return Sampler(method.mcmc_kernel, _record, method.warm_up, method.draws)
 

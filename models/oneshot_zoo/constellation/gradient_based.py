@@ -6,16 +6,20 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
+lazy import numpyro
 
-from oneshot_jax import trees
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.inference.summary import PILOTS, Budget
-from oneshot_jax.parallel import float64, kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, weigh
 from oneshot_zoo.constellation.parameters import Modes, Parameters
 from oneshot_zoo.constellation.prior import ConstellationPrior
 from oneshot_zoo.constellation.problem import Fit, Inference, Problem
+lazy from oneshot_jax.inference.sampling import run_nuts
+lazy from oneshot_jax.inference.stochastic import Optimisation, run_svi
+lazy from oneshot_zoo.constellation.declaration import parameters
 
 _MODES = 256
 
@@ -32,9 +36,6 @@ def _with_hypotheses(problem: Problem) -> Data:
 @functools.cache
 def _summed_out(prior: ConstellationPrior) -> tuple[Callable[[Data], None], Callable[..., Any]]:
     """The declared program with each picture's component and hypothesis summed over, and its record."""
-    import numpyro
-
-    from oneshot_zoo.constellation.declaration import parameters
 
     def program(data: Data) -> None:
         densities = parameters(prior, data[0].prior).densities()
@@ -64,7 +65,6 @@ class Nuts(Inference):
     pilots: int = setting(PILOTS, "Short runs from the prior, of which a chain continues the likeliest.", ge=1)
 
     def infer(self, problem: Problem, prior: ConstellationPrior, search: Search, budget: Budget) -> Fit:
-        from oneshot_jax.inference.sampling import run_nuts
 
         chains = run_nuts(*_summed_out(prior), _with_hypotheses(problem), budget, self.pilots)
         return Fit(_as_modes(chains.kept), chains.kept, chains.convergence)
@@ -81,7 +81,6 @@ class Svi(Inference):
     restarts: int = setting(4, "Runs from different starts. The one with the best bound is kept.", ge=1)
 
     def infer(self, problem: Problem, prior: ConstellationPrior, search: Search, budget: Budget) -> Fit:
-        from oneshot_jax.inference.stochastic import Optimisation, run_svi
 
         job = Optimisation(*_summed_out(prior), self.steps, self.learning_rate)
         (_, draws), log_weights, curve = run_svi(job, _with_hypotheses(problem), self.restarts, budget.seed)

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from oneshot_jax import limits
 from oneshot_jax.plugin import Settings, setting
+from oneshot_jax.runtime import limits
 from oneshot_zoo.constellation.parameters import Densities
 from oneshot_zoo.constellation.scenes import Scene
 

@@ -1,17 +1,17 @@
 """Fei-Fei, Fergus and Perona, A Bayesian Approach to Unsupervised One-Shot Learning of Object Categories (2003)."""
 
 import functools
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.errors import OneshotError, note
 from oneshot_jax.inference.summary import Budget, Summary
 from oneshot_jax.model import Known, Model, Plots
-from oneshot_jax.parallel import in_batches
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_batches
+from oneshot_jax.runtime.errors import OneshotError, note
 from oneshot_jax.signals import Regions
 from oneshot_zoo.constellation import scoring, summaries
 from oneshot_zoo.constellation.hypotheses import Search
@@ -22,9 +22,9 @@ from oneshot_zoo.constellation.problem import Inference, Problem
 from oneshot_zoo.constellation.scenes import Background, Scene, as_scenes, fit_background, mirrored
 from oneshot_zoo.constellation.variational import Vbem
 from oneshot_zoo.gaussian import model as gaussian
-
-if TYPE_CHECKING:
-    from oneshot_jax.evaluation.results import Exhibit
+lazy from oneshot_jax.evaluation.results import Exhibit
+lazy from oneshot_zoo.constellation import plots
+lazy from oneshot_zoo.constellation.declaration import program
 
 _DOUBT = 16  # Fewer background pictures than this say little about their mean.
 
@@ -196,7 +196,6 @@ class Constellation(Model):
         return np.where(np.isfinite(terms)[:, None, None], circles, np.nan)
 
     def declare(self, knowledge: Knowledge, examples: Codes | None) -> None:
-        from oneshot_zoo.constellation.declaration import program
 
         program(self.prior, knowledge.prior, examples and self._problem(knowledge, examples).scenes)
 
@@ -225,11 +224,9 @@ class Constellation(Model):
         return self._summary(judge, knowledge, examples, budget)
 
     def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
-        from oneshot_zoo.constellation import plots
 
         return plots.for_evaluation(exhibit)
 
     def comparison_plots(self, knowledge: Knowledge, summaries: dict[str, Summary]) -> Plots:
-        from oneshot_zoo.constellation import plots
 
         return plots.for_comparison(self, knowledge, summaries)

@@ -8,16 +8,17 @@ import jax
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
+lazy from numpyro.infer import Predictive
 
-from oneshot_jax import trees
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.evaluation.results import Exhibit
-from oneshot_jax.inference.agreement import columns
+from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.inference.summary import Summary
 from oneshot_jax.model import Plots
-from oneshot_jax.parallel import float64
 from oneshot_jax.report.plots import montage, plain
-from oneshot_jax.scorer import Scorer
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.kernels import float64
+from oneshot_jax.workflow.agreement import columns
 from oneshot_zoo.constellation.parameters import Hyperparameters
 
 _STYLES = ("-", "--", ":")
@@ -71,7 +72,6 @@ def appearance_densities(axes: Axes, model: Hyperparameters) -> None:
 @float64
 def prior_predictive(axes: Axes, model: Any, knowledge: Any, count: int = 12, seed: int = 0) -> None:
     """Constellations drawn from the declared program, a line for each. Any prior will do."""
-    from numpyro.infer import Predictive
 
     shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))["shape"]
     for shape in np.asarray(shapes):

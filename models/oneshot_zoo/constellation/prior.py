@@ -9,8 +9,8 @@ import numpy as np
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.model import Prior
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_zoo.constellation.parameters import Hyperparameters
 
 

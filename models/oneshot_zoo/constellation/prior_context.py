@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from oneshot_jax import trees
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.inference.summary import Budget
 from oneshot_jax.model import Known
-from oneshot_jax.parallel import job_map
-from oneshot_jax.progress import track
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.devices import job_map
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.progress import track
+from oneshot_jax.runtime.streams import Stream
 from oneshot_zoo.constellation.hypotheses import Search, relative_positions
 from oneshot_zoo.constellation.maximum_likelihood import MaximumLikelihood
 from oneshot_zoo.constellation.parameters import Hyperparameters
@@ -38,7 +39,7 @@ def _random_shapes(scenes: Scene, parts: int, rng: np.random.Generator) -> Momen
 
 
 def prior_context(known: Known, scenes_of: Any, parts: int, search: Search) -> PriorContext:
-    rng = np.random.default_rng([known.seed, 6])
+    rng = Stream.PRIOR_CONTEXT.rng(known.seed)
     background = scenes_of(trees.take(known.background, rng.permutation(trees.length(known.background))[:512]))
     dimensions = background.appearance.shape[-1]
 

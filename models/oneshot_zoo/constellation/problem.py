@@ -2,23 +2,21 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import Statistics
 from oneshot_jax.inference.summary import Budget, Convergence
 from oneshot_jax.plugin import Plugin
+from oneshot_jax.runtime import trees
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, every_hypothesis, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Evidence, Hyperparameters, Modes, Parameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
-
-if TYPE_CHECKING:
-    from oneshot_zoo.constellation.prior import ConstellationPrior
+lazy from oneshot_zoo.constellation.prior import ConstellationPrior
 
 
 class Problem(NamedTuple):

@@ -9,10 +9,10 @@ from jaxtyping import Array, Bool, Float
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
-from oneshot_jax.errors import OneshotError
-from oneshot_jax.executables import kept
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
-from oneshot_jax.parallel import float64, kernel
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import Regions
 
 _MOST_REGIONS = 30_000

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from oneshot_jax.executables import kept
-from oneshot_jax.parallel import float64, sharded
+from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.kernels import float64, sharded
 from oneshot_zoo.constellation.hypotheses import Search, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Hyperparameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from oneshot_jax import trees
 from oneshot_jax.inference.summary import DRAWS, Summary
-from oneshot_jax.parallel import float64, in_batches, kernel
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_batches
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_zoo.constellation.hypotheses import Search
 from oneshot_zoo.constellation.parameters import Hyperparameters, Modes, Parameters
 from oneshot_zoo.constellation.problem import Fit, Problem, expectations

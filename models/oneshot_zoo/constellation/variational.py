@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from oneshot_jax import trees
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.inference import vbem
 from oneshot_jax.inference.summary import Budget
-from oneshot_jax.parallel import float64, in_shares, sharded
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_shares
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.kernels import float64, sharded
 from oneshot_zoo.constellation import collapsed
 from oneshot_zoo.constellation.hypotheses import Hypotheses, Search
 from oneshot_zoo.constellation.parameters import Evidence, Hyperparameters, Modes

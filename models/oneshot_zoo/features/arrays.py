@@ -7,10 +7,10 @@ import numpy as np
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.errors import OneshotError
-from oneshot_jax.extraction import read_some
+from oneshot_jax.fitting.extraction import read_some
 from oneshot_jax.model import Features
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.signals import Bits, Regions
 
 _FARTHEST = 1e15  # Sums of squares must stay within float32.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
-from oneshot_jax.parallel import kernel
+from oneshot_jax.runtime.kernels import kernel
 
 _BANDS = 4
 _TEXTURE_BINS = (_BANDS, 11, 9)

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.model import Known, Model
 from oneshot_jax.plugin import setting
+from oneshot_jax.preprocessing import validation
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.signals import as_vectors
-from oneshot_zoo import validation
 from oneshot_zoo.gaussian import model as gaussian
 
 

@@ -7,16 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy import numpyro
+lazy from numpyro import distributions
 
-from oneshot_jax import trees
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
-from oneshot_jax.executables import kept
 from oneshot_jax.model import Known, Model
-from oneshot_jax.parallel import bucket, float64, in_batches, kernel
 from oneshot_jax.plugin import setting
+from oneshot_jax.preprocessing import validation
+from oneshot_jax.preprocessing.whitening import Sample, Whitening
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import bucket, in_batches
+from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import as_vectors
-from oneshot_zoo import validation
-from oneshot_zoo.gaussian.whitening import Sample, Whitening
 
 
 class Knowledge(NamedTuple):
@@ -103,8 +106,6 @@ class Gaussian(Model):
         return in_batches(functools.partial(_log_bayes_factors, knowledge.prior, posterior), queries, 512)
 
     def declare(self, knowledge: Knowledge, examples: np.ndarray | None) -> None:
-        import numpyro
-        from numpyro import distributions
 
         mean, precision = jax.tree.map(jnp.asarray, knowledge.prior).declare("class")
         with numpyro.plate("examples", 1 if examples is None else len(examples)):

@@ -11,7 +11,7 @@ from oneshot_jax.evaluation.tables import with_interval
 from oneshot_jax.report import plots
 from oneshot_jax.report.page import Section
 from oneshot_jax.report.reports import exhibit_plots
-from oneshot_jax.reproduction import Claim, Experiment, Findings, Paper, versus
+from oneshot_jax.report.reproduction import Claim, Experiment, Findings, Paper, versus
 
 _SETS = {"symbols": "chopping-symbols", "COIL-100": "chopping-coil100"}
 _SHOTS = [1, 2, 4, 8, 16, 32]

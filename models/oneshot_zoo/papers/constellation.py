@@ -7,7 +7,7 @@ from oneshot_jax.evaluation.results import Evaluation
 from oneshot_jax.evaluation.tables import with_interval
 from oneshot_jax.report import plots
 from oneshot_jax.report.page import Section
-from oneshot_jax.reproduction import Claim, Experiment, Findings, Paper, versus
+from oneshot_jax.report.reproduction import Claim, Experiment, Findings, Paper, versus
 from oneshot_zoo.constellation.plots import for_evaluation
 
 _CONFIG = "constellation-caltech4"

@@ -6,8 +6,8 @@ import numpy as np
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.errors import OneshotError
 from oneshot_jax.plugin import Settings, setting
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_zoo.constellation.parameters import Hyperparameters
 from oneshot_zoo.constellation.prior import ConstellationPrior, Moments, PriorContext
 

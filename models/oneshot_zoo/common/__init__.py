@@ -1,0 +1,1 @@
+"""Code that several models or features share."""

@@ -1,0 +1,152 @@
+"""Salient regions with descriptors of their appearance (the constellation paper's section 3.1)."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from PIL import Image
+from pydantic import model_validator
+
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.gradients import orientation_histograms
+from oneshot_jax.data.pictures import Picture, square
+from oneshot_jax.fitting.extraction import read_some
+from oneshot_jax.model import Features
+from oneshot_jax.plugin import setting
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.devices import side_by_side
+from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.kernels import kernel
+from oneshot_jax.signals import Regions
+from oneshot_zoo.features.salient import kadir_brady, whole_picture
+from oneshot_zoo.features.salient.whole_picture import Vocabulary
+
+
+class Prepared(NamedTuple):
+    """Tall pictures are transposed, so that one canvas holds them all."""
+
+    runs: np.ndarray
+    canvas: np.ndarray
+    size: np.ndarray
+    transposed: np.ndarray
+    whole: np.ndarray | None
+
+
+def _crops(picture: Prepared, centres: Array, half_sides: Array, side: int) -> Float[Array, "regions side side"]:
+    """Antialiased square crops, upright. Beyond the picture its edge continues."""
+
+    def weights(axis: int) -> Float[Array, "regions side pixels"]:
+        pixels, step = jnp.arange(picture.canvas.shape[1 - axis]), (2 * half_sides / side)[:, None]
+        wanted = jnp.clip(
+            centres[:, axis, None] + step * (jnp.arange(side) - (side - 1) / 2), 0, picture.size[axis] - 1
+        )
+        tent = jnp.maximum(jnp.maximum(step, 1)[..., None] - jnp.abs(wanted[..., None] - pixels), 0) * (
+            pixels < picture.size[axis]
+        )
+        return tent * (1 / tent.sum(-1, keepdims=True))
+
+    rows = weights(1).reshape(len(centres) * side, -1) @ (picture.canvas / 255)
+    crops = rows.reshape(len(centres), side, -1) @ weights(0).mT
+    return jnp.where(picture.transposed, crops.mT, crops)
+
+
+def _gradients(patch: Float[Array, "18 18"]) -> Float[Array, " 128"]:
+    histograms = orientation_histograms(patch, 4, 8, True).ravel()
+    return jnp.sqrt(histograms / (histograms.sum() + 1e-2))
+
+
+def _standardised(patch: Float[Array, "11 11"]) -> Float[Array, " 121"]:
+    return ((patch - patch.mean()) / (patch.std() + 0.02)).ravel()
+
+
+@kept
+@kernel
+def _extract(
+    pictures: Prepared, *, layout: kadir_brady.Layout, regions: int, descriptor: str, context: float, mirrored: bool
+) -> Regions:
+    def one(picture: Any) -> Regions:
+        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, layout, regions)
+        side, describe = (11, _standardised) if descriptor == "pixels" else (18, _gradients)
+        crops = _crops(picture, centres, context * radii, side)
+        unit = jnp.sqrt(picture.size.prod())
+        position, extent = (
+            jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
+        )
+        flipped = jax.vmap(describe)(crops[..., ::-1]) if mirrored else None
+        return Regions._make(
+            [position, radii / unit, jax.vmap(describe)(crops), found, extent, None, flipped, None]
+        )
+
+    return jax.lax.map(one, pictures)
+
+
+class SalientRegions(Features):
+    """Kadir and Brady's regions in the grey picture, each with a descriptor."""
+
+    state_type: ClassVar[Any] = Vocabulary | None
+    signal_type: ClassVar[Any] = Regions
+    batch: ClassVar[int] = 8
+    costly: ClassVar[bool] = True
+
+    regions: int = setting(60, "The most salient regions kept. A plain picture has fewer.", ge=1, le=1000)
+    area: int = setting(192 * 128, "Pixels to which each picture is resized.", ge=32 * 32, le=512 * 512)
+    smallest: int = setting(10, "Least radius, in pixels.", ge=2)
+    largest: int = setting(24, "Greatest radius.", ge=2, le=kadir_brady.LARGEST_RADIUS)
+    descriptor: Literal["gradients", "pixels"] = setting("gradients", "Histograms, or the paper's 11 x 11 patches.")
+    context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
+    whole: bool = setting(False, "Describe the whole picture too, with a vocabulary learned from the known ones.")
+    mirrored: bool = setting(False, "Describe the mirror image too.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.smallest > self.largest:
+            raise ValueError("smallest must not exceed largest")
+        return self
+
+    @property
+    def layout(self) -> kadir_brady.Layout:
+        return kadir_brady.Layout(self.area, self.smallest, self.largest)
+
+    def prepare(self, picture: Picture) -> Prepared:
+        original = picture.image()
+        image = original.convert("L")
+        transposed = image.height > image.width
+        wide = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
+        width = int(math.sqrt(self.area * min(wide.width / wide.height, kadir_brady.MOST_ELONGATED)) + 0.5)
+        size = width, min(self.area // width, self.layout.canvas[0])
+        grey, canvas = (
+            np.asarray(wide.resize(size, Image.Resampling.BICUBIC)),
+            np.zeros(self.layout.canvas, np.uint8),
+        )
+        canvas[: size[1], : size[0]] = grey
+        runs = kadir_brady.flatten(grey, self.layout)
+        whole = square(original, whole_picture.SIDE, "RGB") if self.whole else None
+        return Prepared(runs, canvas, np.array(size, np.int32), np.array(transposed), whole)
+
+    def fit(self, known: Dataset, seed: int) -> Vocabulary | None:
+        if not self.whole:
+            return None
+        sample = trees.stack(read_some(self.prepare, known.pictures, whole_picture.PICTURES_FOR_VOCABULARY))
+        return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
+
+    def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
+        settings = {
+            name: getattr(self, name) for name in ("layout", "regions", "descriptor", "context", "mirrored")
+        }
+
+        def described(pixels: Any) -> dict[str, np.ndarray]:
+            views = {"whole": pixels, "mirrored_whole": pixels[:, :, ::-1]} if self.mirrored else {"whole": pixels}
+            return {name: np.hstack(whole_picture.describe(state, view)) for name, view in views.items()}
+
+        def extract(pictures: Prepared) -> Regions:
+            regions, wholes = side_by_side(
+                lambda: _extract(pictures._replace(whole=None), **settings),
+                lambda: described(pictures.whole) if self.whole else {},
+            )
+            return regions._replace(**wholes)
+
+        return extract

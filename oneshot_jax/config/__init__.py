@@ -1,0 +1,1 @@
+"""Configs: their tables, their files, and the names that ship."""

@@ -1,0 +1,1 @@
+"""From known classes to a calibrated scorer."""

@@ -1,0 +1,1 @@
+"""Projections fitted on the known classes, and the choice of their settings."""

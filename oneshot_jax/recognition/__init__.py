@@ -1,0 +1,1 @@
+"""What users hold: taught classes, predictions and saved files."""

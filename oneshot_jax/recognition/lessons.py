@@ -1,0 +1,70 @@
+"""What a recognizer keeps about the pictures it has seen."""
+
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import UInt8
+
+from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
+
+_THUMBNAIL = (96, 96)
+
+
+class Example(NamedTuple):
+    name: str
+    digest: bytes
+    signals: Any
+    thumbnail: bytes
+    """A JPEG for reports. Empty for a signal that is not a picture."""
+
+
+class Lesson(NamedTuple):
+    """One learned class."""
+
+    examples: tuple[Example, ...]
+    posterior: Any
+
+
+class KnownPictures(NamedTuple):
+    """The pictures that were fitted on, so that none is later passed off as unseen."""
+
+    classes: int
+    names: Sequence[str]
+    digests: UInt8[np.ndarray, "pictures 16"]
+
+    @classmethod
+    def of(cls, known: Dataset) -> "KnownPictures":
+        pictures = [*known.pictures, *known.background]
+        labels = [*known.labels, *["background"] * len(known.background)]
+        # The folders above a class are the user's own business, and a model may be shared.
+        names = [f"{label}/{p.name.rpartition('/')[2]}" for label, p in zip(labels, pictures, strict=True)]
+        return cls(len(known.classes), names, as_rows([picture.digest for picture in pictures]))
+
+
+def as_rows(digests: Sequence[bytes]) -> UInt8[np.ndarray, "pictures 16"]:
+    return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16)
+
+
+def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:
+    image, encoded = picture.image().copy(), io.BytesIO()
+    image.thumbnail(size)
+    image.save(encoded, "JPEG", quality=85)
+    return encoded.getvalue()
+
+
+def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
+    """Examples are sorted by content and copies count once, so the order of teaching never matters."""
+    by_digest = {example.digest: example for example in reversed(examples)}
+    distinct = tuple(by_digest[digest] for digest in sorted(by_digest))
+    codes = scorer.encode(trees.stack([example.signals for example in distinct]))
+    if faults := scorer.model.unusable(codes):
+        raise OneshotError(
+            "\n".join(f"{distinct[row].name} cannot be an example: {why}." for row, why in faults.items())
+        )
+    return Lesson(distinct, trees.to_host(scorer.learn(codes)))

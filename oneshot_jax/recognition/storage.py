@@ -1,0 +1,98 @@
+"""Saving and loading recognizers. A file holds arrays and JSON, and loading runs no code from it."""
+
+import itertools
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oneshot_jax.config.schema import Config, parse
+from oneshot_jax.fitting.calibration import Calibration
+from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.plugin import Origin
+from oneshot_jax.recognition import model_file
+from oneshot_jax.recognition.lessons import Example, KnownPictures, Lesson, as_rows
+from oneshot_jax.runtime import registry, trees
+from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.files import PathLike
+
+
+def _as_array(content: bytes) -> np.ndarray:
+    return np.frombuffer(content, np.uint8)
+
+
+def write(
+    path: PathLike, config: Config, scorer: Scorer, known: KnownPictures, lessons: Mapping[str, Lesson]
+) -> None:
+    parts = {
+        "state": scorer.state,
+        "knowledge": scorer.knowledge,
+        "calibration": scorer.calibration,
+        "known": {
+            "digests": known.digests,
+            "names": _as_array(zlib.compress(json.dumps(known.names).encode())),
+        },
+    }
+    for number, lesson in enumerate(lessons.values()):
+        _, digests, signals, thumbnails = zip(*lesson.examples, strict=True)
+        parts[f"lesson{number}"] = {
+            "posterior": lesson.posterior,
+            "signals": trees.stack(signals),
+            "digests": as_rows(digests),
+            "thumbnails": _as_array(b"".join(thumbnails)),
+            "thumbnail_ends": np.cumsum([len(one) for one in thumbnails]),
+        }
+    table = config.table()
+    # Neither is needed to use the model, and either may name a plugin or a path that is not there later.
+    del table["sweep"], table["data"]["source"]
+    header = {
+        "config": table,
+        "known_classes": known.classes,
+        "examples": [[label, [e.name for e in lesson.examples]] for label, lesson in lessons.items()],
+    }
+    arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
+    model_file.write(path, header, arrays)
+
+
+def read(path: PathLike, plugins: Iterable[str]) -> tuple[Config, Scorer, KnownPictures, dict[str, Lesson]]:
+    header, arrays = model_file.read(path)
+    allowed = [plugins] if isinstance(plugins, str) else list(plugins)
+    for module in allowed:
+        registry.import_module(module, Path())
+    modules = frozenset(Path(name).stem if name.endswith(".py") else name for name in allowed)
+    config = parse(header["config"], str(path), Origin(allowed_modules=modules), {})
+    features, model = config.features, config.model
+    parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, array in arrays.items():
+        parts[key.partition("/")[0]][key] = array
+
+    def tree(layout: Any, name: str) -> Any:
+        return trees.unflatten(layout, parts[name.partition("/")[0]], name)
+
+    def lesson(prefix: str, names: list[str]) -> Lesson:
+        signals = tree(features.signal_type, f"{prefix}/signals")
+        thumbnails, ends = arrays[f"{prefix}/thumbnails"], arrays[f"{prefix}/thumbnail_ends"]
+        examples = (
+            Example(
+                name,
+                arrays[f"{prefix}/digests"][row].tobytes(),
+                trees.take(signals, row),
+                thumbnails[a:b].tobytes(),
+            )
+            for row, (name, (a, b)) in enumerate(zip(names, itertools.pairwise([0, *ends]), strict=True))
+        )
+        return Lesson(tuple(examples), tree(model.posterior_type, f"{prefix}/posterior"))
+
+    try:
+        state, knowledge = tree(features.state_type, "state"), tree(model.knowledge_type, "knowledge")
+        calibration = tree(Calibration | None, "calibration")
+        lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
+    except KeyError as error:
+        raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
+    names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
+    known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
+    return config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons

@@ -1,0 +1,1 @@
+"""The Bayesian workflow: `compare` and `check`."""

@@ -1,0 +1,129 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import ROOT, factors
+
+import oneshot_jax as oneshot
+from oneshot_jax.recognition import model_file
+from oneshot_jax.runtime import cache
+from oneshot_jax.signals import Regions
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+@pytest.fixture
+def saved(taught, tmp_path):
+    taught.save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("format*/*.safetensors")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_saved_models_go_on_giving_their_scores(path):
+    recorded, recognizer = np.load(path.with_suffix(".npz")), oneshot.load(path)
+    np.testing.assert_allclose(factors(recognizer, recorded["queries"]), recorded["scores"], rtol=1e-3, atol=1e-2)
+    assert recognizer.learn("first", recorded["queries"][0]).labels == {"first": 2, "second": 1}
+
+
+def test_every_model_has_a_fixture_in_the_current_format():
+    from oneshot_jax.runtime import registry
+
+    kinds = {
+        model_file.read(path)[0]["config"]["model"]["kind"]
+        for path in FIXTURES.glob(f"format{model_file.FORMAT}/*.safetensors")
+    }
+    assert kinds == set(registry.names("models"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-100], "cut short"),
+        (lambda content: content[:200], "cut short"),
+        (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum"),
+        (lambda content: b"", "not a saved oneshot model"),
+        (lambda content: b"\x89PNG and so on, at length", "not a saved oneshot model"),
+        (lambda content: safetensors.numpy.save({"a": np.ones(2)}), "safetensors file, but not"),
+        (
+            lambda content: safetensors.numpy.save({}, {"oneshot_jax": json.dumps({"format": 99})}),
+            "format 99.*newer",
+        ),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_says_which_fault(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(oneshot.OneshotError, match=message):
+        oneshot.load(saved)
+
+
+def test_a_missing_plugin_is_named_and_a_local_one_needs_permission(saved, tmp_path, monkeypatch):
+    header, arrays = model_file.read(saved)
+    header["config"]["model"]["prior"]["kind"] = "absent"
+    model_file.write(saved, header, arrays)
+    with pytest.raises(oneshot.OneshotError, match="No plugin named 'absent'"):
+        oneshot.load(saved)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_coins.py").write_text(
+        "from oneshot_zoo.priors.coin_flips import CoinFlips as Mine\nopen('imported', 'w').close()\n"
+    )
+    header["config"]["model"]["prior"]["kind"] = "my_coins:Mine"
+    model_file.write(saved, header, arrays)
+    with pytest.raises(oneshot.OneshotError, match="--plugin my_coins"):
+        oneshot.load(saved)
+    assert not (tmp_path / "imported").exists()
+    assert len(oneshot.load(saved, ["my_coins"]).labels) == 4
+
+
+@pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file_whole(saved, fitted, monkeypatch, fault):
+    def fail(_):
+        raise fault
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises((oneshot.OneshotError, KeyboardInterrupt)):
+        fitted.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL and file size limits")
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        ("os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)", -9),
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", 1),
+    ],
+    ids=["killed", "full"],
+)
+def test_a_process_that_dies_while_saving_leaves_the_old_file_whole(saved, fault, status):
+    before = saved.read_bytes()
+    program = f"import os, resource, signal, sys; from oneshot_jax.runtime import files; {fault}\n"
+    program += "files.write_atomically(sys.argv[1], bytes(100_000))"
+    done = subprocess.run([sys.executable, "-c", program, saved], capture_output=True, text=True)
+    assert (done.returncode, "Cannot write" in done.stderr) == (status, status == 1)
+    assert saved.read_bytes() == before
+
+
+def test_a_read_only_model_is_not_replaced(saved, fitted, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _: path != saved)  # The superuser may write anything.
+    with pytest.raises(oneshot.OneshotError, match="it is read-only"):
+        fitted.save(saved)
+
+
+def test_saving_through_a_link_keeps_the_link_and_the_mode(saved, fitted):
+    saved.chmod(0o600)
+    (link := saved.with_name("latest")).symlink_to(saved)
+    fitted.save(link)
+    assert (link.is_symlink(), saved.stat().st_mode & 0o777, oneshot.load(saved).labels) == (True, 0o600, {})
+
+
+def test_a_cache_entry_of_another_layout_is_a_miss(tmp_path):
+    cache.write_tree(tmp_path / "entry", {"other": np.ones(2)})
+    assert cache.read_tree(tmp_path / "entry", Regions) is None

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from helpers import compilations, scenery
+from skimage.filters import rank
+from skimage.morphology import disk
+
+from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.fitting.extraction import extract
+from oneshot_jax.runtime.kernels import kernel
+from oneshot_zoo.features.salient import kadir_brady
+from oneshot_zoo.features.salient.regions import SalientRegions
+
+LAYOUT = kadir_brady.Layout(64 * 48, 3, 14)
+measure = kernel(lambda runs, width: kadir_brady.entropies_and_changes(runs, width, LAYOUT))
+
+
+@pytest.mark.parametrize(("width", "height"), [(64, 48), (55, 55), (109, 28)])
+def test_entropies_and_changes_match_scikit_image(width, height):
+    grey = scenery(0, width, height)[..., 0]
+    grey[:, : width // 3] = 90  # A flat patch overflows a byte.
+    pitch, rows = LAYOUT.half_pitch(width), (height + 1) // 2
+    entropy, change = (
+        np.asarray(found)[:, : rows * pitch].reshape(-1, rows, pitch)[..., : (width + 1) // 2]
+        for found in measure(kadir_brady.flatten(grey, LAYOUT), width)
+    )
+    for radius in (1, 7, 15):
+        np.testing.assert_allclose(entropy[radius], rank.entropy(grey >> 4, disk(radius))[::2, ::2], atol=1e-5)
+        inner, outer = (rank.windowed_histogram(grey >> 4, disk(r), n_bins=16) for r in (radius - 1, radius))
+        np.testing.assert_allclose(change[radius], np.abs(outer - inner).sum(-1)[::2, ::2], atol=1e-5)
+
+
+@pytest.mark.parametrize("upright", [False, True])
+def test_a_disc_is_found_at_its_place_and_scale(upright):
+    rows, columns = np.mgrid[:128, :192]
+    grey = (255 * ((rows - 50) ** 2 + (columns - 120) ** 2 > 12**2)).astype(np.uint8)
+    regions, unit = (
+        extract(SalientRegions(regions=12, mirrored=True), None, as_pictures(grey.T if upright else grey)),
+        (128 * 192) ** 0.5,
+    )
+    np.testing.assert_allclose(regions.position[0, 0] * unit, (50, 120) if upright else (120, 50), atol=4.6)
+    # Entropy peaks where the disc fills half the window.
+    assert regions.radius[0, 0] * unit == pytest.approx(12 * 2**0.5, abs=1.1)
+
+
+def test_new_picture_sizes_compile_nothing(own_cache):
+    features = SalientRegions(regions=12, mirrored=True)
+    extract(features, None, as_pictures(scenery(0)))
+    with compilations() as seen:
+        for size in [(1, 1), (31, 500), (900, 40), (333, 334)]:
+            assert np.isfinite(extract(features, None, as_pictures(scenery(1, *size))).descriptor).all()
+    assert not seen
