@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from oneshot_jax.runtime import registry
+from oneshot_jax.runtime import registry, source_code
 from oneshot_jax.runtime.errors import OneshotError, suggestion
 
 
@@ -40,6 +40,12 @@ class Settings(BaseModel):
     """Frozen and hashable, so that it can be a static argument of a jitted kernel."""
 
     model_config = ConfigDict(frozen=True, validate_default=True, allow_inf_nan=False, defer_build=True)
+
+    _source: ClassVar[str] = ""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._source += source_code.as_imported(cls.__module__)  # After that of its base, which may be another's.
 
     @model_validator(mode="wrap")
     @classmethod
@@ -67,12 +73,11 @@ class Settings(BaseModel):
         return {name: _plain(value) for name, value in self}
 
     def fingerprint(self) -> str:
-        """The settings, and the code of any plugin from outside: what cached results depend on."""
+        """The settings, and the code behind them: what cached results depend on."""
         nested = [value.fingerprint() for _, value in self if isinstance(value, Settings)]
         outside = isinstance(self, Plugin) and not registry.is_built_in(self.group, self.kind)
-        module = inspect.getmodule(type(self)) if outside else None
-        code = Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else b""
-        return repr([self.table(), code, *filter(None, nested)])
+        reloaded = source_code.on_disk(type(self).__module__) if outside else ""
+        return repr([self.table(), self._source, reloaded, *nested])
 
     def replace(self, **changes: Any) -> Self:
         return self.model_validate(dict(self) | changes)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 lazy from PIL import Image
 
 import oneshot_jax as oneshot
-from oneshot_jax.cli import describe, machines, options
+from oneshot_jax.cli import cache, describe, machines, options
 from oneshot_jax.cli.output import print_json, print_json_list, print_table
 from oneshot_jax.config import shipped
 from oneshot_jax.runtime.errors import OneshotError, note, printable
@@ -225,3 +225,6 @@ def reproduce(
 def fetch(name: Annotated[str, Argument(metavar="NAME", help="coil-100, caltech-101, omniglot...")]) -> None:
     """Download a public data set."""
     print(oneshot.fetch(name))
+
+
+app.command()(cache.cache)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError, ValidationInfo, field_validator
 
 from oneshot_jax.config.protocol import Protocol
+from oneshot_jax.config.sizes import check_sizes
 from oneshot_jax.data.settings import DataSettings
 from oneshot_jax.model import Features, Model
 from oneshot_jax.plugin import Origin, Settings, setting
@@ -139,6 +140,9 @@ def parse(table: Mapping[str, Any], source: str, origin: Origin, changes: Mappin
     for key, value in [*ordered, *copy.deepcopy(kinds_first)]:
         _assign(nested, key, value, source)
     try:
-        return Config.model_validate(nested, context=origin)
+        config = Config.model_validate(nested, context=origin)
     except ValidationError as error:
         raise _explain(error, source) from None
+    if origin.allowed_modules is None:  # A saved model opens whatever its sizes.
+        check_sizes(config, f"{source}: ")
+    return config

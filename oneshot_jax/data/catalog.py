@@ -66,6 +66,11 @@ def fetch(name: str) -> Path:
     return folder
 
 
+def fetched_files() -> list[Path]:
+    paths = (cache_folder("data") / name / one.name for name, downloads in CATALOG.items() for one in downloads)
+    return [path for path in paths if path.is_file()]
+
+
 def locate(name: str) -> Path:
     folder = cache_folder("data") / name
     if not all((folder / download.name).exists() for download in CATALOG[name]):

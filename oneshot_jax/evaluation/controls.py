@@ -19,7 +19,7 @@ from oneshot_jax.signals import Regions, as_vectors
 class Pixels(Features):
     """Grey pixels."""
 
-    size: int = setting(38, "Side to which pictures are squeezed.", ge=1)
+    size: int = setting(38, "Side to which pictures are squeezed.", ge=1, le=2048)
 
     def prepare(self, picture: Picture) -> np.ndarray:
         return square(picture.image(), self.size, "L").ravel()

@@ -11,10 +11,10 @@ _Z = 1.959964
 
 
 def roc(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False-alarm and hit rates as the threshold falls. Tied scores move together."""
+    """False-alarm and hit rates as the threshold falls. Tied scores move together. An empty side's rate stays 0."""
     level = np.unique(-scores, return_inverse=True)[1]
-    false_alarms, hits = (np.cumsum(np.bincount(level + 1, side)) / side.sum() for side in (~positive, positive))
-    return false_alarms, hits
+    false_alarms, hits = (np.cumsum(np.bincount(level + 1, side)) for side in (~positive, positive))
+    return false_alarms / max(false_alarms[-1], 1), hits / max(hits[-1], 1)
 
 
 def equal_error_rate(scores: np.ndarray, positive: np.ndarray) -> float:

@@ -16,8 +16,6 @@ from oneshot_jax.runtime.files import cache_folder
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.runtime.threads import thread_map
 
-_CACHE_VERSION = "2"  # Raise when any costly feature's numbers change.
-
 
 def _chunks(pictures: Sequence[Picture], size: int) -> list[Sequence[Picture]]:
     return [pictures[start : start + size] for start in range(0, len(pictures), size)]
@@ -107,7 +105,7 @@ def _fresh(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
 
 
 def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
-    folder = cache_folder("features") / trees.digest(_CACHE_VERSION, features.fingerprint(), state)
+    folder = cache_folder("features") / trees.digest(features.fingerprint(), state)
     paths = [folder / digest.hex() for digest in read_all(lambda picture: picture.digest, pictures)]
     rows = {}
     for path in set(paths):

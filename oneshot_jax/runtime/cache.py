@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,11 @@ from typing import Any
 import safetensors.numpy
 
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.files import cache_folder, write_atomically
+from oneshot_jax.runtime.cache_files import read_bytes, write_bytes
+from oneshot_jax.runtime.files import cache_folder
 from oneshot_jax.runtime.machines import from_first_process
 
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
-
-
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
-
-
-def read_bytes(path: Path) -> bytes | None:
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    return stored[4:] if stored[:4] == _checksum(stored[4:]) and stored[4:] else None
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with contextlib.suppress(OSError, OneshotError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, _checksum(content) + content, durable=False)
 
 
 def read_tree(path: Path, layout: Any) -> Any:

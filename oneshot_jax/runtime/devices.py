@@ -1,13 +1,37 @@
 """Dealing jobs out to this machine's devices."""
 
 import itertools
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import jax
+from jax._src import xla_bridge
 
 from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.threads import in_worker, thread_map
+
+_forked_from_jax = False
+
+
+def _note_fork() -> None:
+    global _forked_from_jax
+    _forked_from_jax = bool(xla_bridge._backends)  # Its accessor takes a lock, which a lost thread may hold.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_if_forked() -> None:
+    """A fork leaves JAX's threads behind, and work would wait for them for ever."""
+    if _forked_from_jax:
+        raise OneshotError(
+            "This process was forked from one that had already used JAX, which cannot run here. Start workers with "
+            "'spawn' or 'forkserver' (in torch: multiprocessing_context='spawn'), or learn and predict only after "
+            "the fork (in gunicorn: without --preload)."
+        )
 
 
 def devices() -> int:
@@ -30,6 +54,7 @@ def job_map[T, R](function: Callable[[T], R], items: Collection[T]) -> Iterator[
 
     A lone job keeps them all for its own kernels.
     """
+    refuse_if_forked()
     if len(items) == 1 or in_worker():
         return map(function, items)
     return thread_map(function, items) if jax.device_count() == 1 else on_local_devices(function, items)
@@ -47,4 +72,5 @@ def share_map[T, R](function: Callable[[T], R], items: Collection[T]) -> Iterato
 
 def resident[T](tree: T) -> T:
     """Move arrays that many calls share to the device once, rather than at each call."""
+    refuse_if_forked()
     return jax.device_put(tree) if jax.device_count() == 1 else tree

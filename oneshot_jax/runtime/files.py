@@ -1,9 +1,12 @@
 """Where the cache lives, and how files are written so that a failure damages nothing."""
 
+import contextlib
 import os
 import secrets
 import shutil
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 lazy import platformdirs
 
@@ -37,6 +40,27 @@ def check_writable(path: PathLike) -> None:
         raise OneshotError(f"Cannot write {path}: {next(filter(faults.get, faults))}.")
 
 
+def _fill(file: BinaryIO, content: bytes, durable: bool) -> None:
+    file.write(content)
+    file.flush()
+    if durable:
+        os.fsync(file.fileno())
+
+
+def _create(path: Path, content: bytes, durable: bool) -> None:
+    """On Linux the file gets its name only once it is whole, so even a killed process leaves nothing behind."""
+    if sys.platform == "linux":
+        # Not every file system can.
+        with (
+            contextlib.suppress(OSError),
+            open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file,
+        ):
+            _fill(file, content, durable)
+            return os.link(f"/proc/self/fd/{file.fileno()}", path, follow_symlinks=True)
+    with path.open("xb") as file:
+        _fill(file, content, durable)
+
+
 def write_atomically(path: PathLike, content: bytes, *, durable: bool = True) -> None:
     """Readers see the old file or the new one, never part of either."""
     check_writable(path)
@@ -44,11 +68,7 @@ def write_atomically(path: PathLike, content: bytes, *, durable: bool = True) ->
     partial = target.with_name(f".oneshot-{secrets.token_hex(8)}.partial")
     try:
         try:
-            with partial.open("xb") as file:
-                file.write(content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
+            _create(partial, content, durable)
             if target.exists():
                 shutil.copymode(target, partial)
             partial.replace(target)

@@ -8,14 +8,17 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.devices import devices
+from oneshot_jax.runtime import machine_code, trees
+from oneshot_jax.runtime.devices import devices, refuse_if_forked
+
+machine_code.connect_to_jax()
 
 _TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads.
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
 # than one. Cores are used by running whole batches side by side instead. It also drops optimisation
 # barriers before fusing, and kernels here rely on them to keep their inner loops vectorised.
-_COMPILER_OPTIONS = {
+# A GPU's compiler rejects barriers that are left in.
+_CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
 }
@@ -36,16 +39,21 @@ def jitted(function: Callable[..., Any], **options: Any) -> Any:
         with _TRACING, jax.default_matmul_precision("highest"):
             return function(*arrays)
 
-    return jax.jit(precise, compiler_options=_COMPILER_OPTIONS, **options)
+    return jax.jit(precise, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
+
+
+def with_static(function: Callable[..., Any], static: dict[str, Any]) -> Callable[..., Any]:
+    return functools.update_wrapper(functools.partial(function, **static), function)
 
 
 def _compile[R](function: Callable[..., R], **options: Any) -> Callable[..., R]:
     @functools.lru_cache(maxsize=32)
     def specialised(**static: Any) -> Any:
-        return jitted(functools.update_wrapper(functools.partial(function, **static), function), **options)
+        return jitted(with_static(function, static), **options)
 
     @functools.wraps(function)
     def call(*arrays: Any, **static: Any) -> R:
+        refuse_if_forked()
         return specialised(**static)(*arrays)
 
     return call
@@ -56,6 +64,7 @@ def float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        refuse_if_forked()
         with jax.enable_x64(True):
             result = function(*args, **kwargs)
             return jax.tree.map(lambda x: trees.to_host(x) if isinstance(x, jax.Array) else x, result)

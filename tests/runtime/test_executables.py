@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from oneshot_jax.runtime import executables
+from oneshot_jax.runtime import source_code
 from oneshot_jax.runtime.kernels import float64
 
 pytestmark = pytest.mark.skipif([d.platform for d in jax.devices()] != ["cpu"], reason="needs a lone CPU device")
@@ -43,7 +43,7 @@ def run(tmp_path, monkeypatch, own_cache):
         (package / "__init__.py").write_text(f"STEP = {step}")
         for name in ("traced_package", "traced_package.kernels"):
             sys.modules.pop(name, None)
-        executables._source_digest.cache_clear()
+        source_code._as_first_seen.cache_clear()
         module = importlib.import_module("traced_package.kernels")
         return module.scaled({"x": x}, factor=factor).total.tolist(), bool(module.traced)
 
@@ -65,6 +65,6 @@ def test_a_damaged_kernel_is_replaced(run, own_cache, request):
     request.addfinalizer(functools.partial(jax.config.update, option, jax.config.values[option]))
     jax.config.update(option, 0)
     run(np.ones(1))
-    (stored,) = own_cache.glob("executables/*")
+    (stored,) = own_cache.glob("compiled/*")
     stored.write_bytes(stored.read_bytes()[:-9])
     assert [run(np.ones(1)) for _ in range(2)] == [([3], True), ([3], False)]

@@ -11,7 +11,9 @@ class Training(Settings):
     size: int = setting(32, "Side to which pictures are squeezed.", ge=16, le=128, multiple_of=SHRINKAGE)
     colour: bool = setting(False, "Look at colour as well as brightness.")
     centre_ink: bool = setting(False, "For dark drawings on white: centre and scale each by its ink.")
-    width: int = setting(32, "Channels in the first layer. Later ones have up to four times as many.", ge=2)
+    width: int = setting(
+        32, "Channels in the first layer. Later ones have up to four times as many.", ge=2, le=1024
+    )
     networks: int = setting(3, "Networks trained apart, whose embeddings are joined.", ge=1)
     steps: int = setting(600, "Training steps of each, of 128 pictures.", ge=2)
     learning_rate: float = setting(3e-3, "AdamW's peak.", gt=0)
