@@ -6,15 +6,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from oneshot_jax.config.shipped import is_ours
+from oneshot_jax.config.shipped import check_replaceable
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import check_writable
 
 
 def _model_path(path: Path) -> Path:
-    check_writable(path)
-    if path.is_file() and path.stat().st_size and not is_ours(path):
-        raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
+    check_replaceable(path)
     return path
 
 

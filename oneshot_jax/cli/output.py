@@ -3,11 +3,14 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 lazy from rich.cells import cell_len
 
-from oneshot_jax.runtime.errors import printable
+from oneshot_jax.cli import machines
+from oneshot_jax.runtime.errors import note, printable
+lazy from oneshot_jax.report import reports
 
 
 def print_json(document: Any) -> None:
@@ -34,3 +37,10 @@ def print_table(rows: Sequence[Mapping[str, str]]) -> None:
                 cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
             ).rstrip()
         )
+
+
+def write_report(name: str, path: Path | None, *results: Any) -> None:
+    """By `NAME_report` of `report.reports`, if a page was asked for."""
+    if path and machines.is_first():
+        getattr(reports, f"{name}_report")(*results, path)
+        note(f"Wrote {path}.")

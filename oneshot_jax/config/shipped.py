@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from oneshot_jax.runtime.errors import OneshotError, suggestion
-from oneshot_jax.runtime.files import PathLike
+from oneshot_jax.runtime.files import PathLike, check_writable
 
 METADATA_KEY = "oneshot_jax"
 _PACKAGE = Path(__file__).parents[1]
@@ -42,6 +42,13 @@ def _start(name: PathLike) -> bytes:
 def is_ours(path: PathLike) -> bool:
     """Whether a file begins as a saved model does, whatever is wrong with the rest."""
     return _start(path)[8:].startswith(b'{"__metadata__":{"%s"' % METADATA_KEY.encode())
+
+
+def check_replaceable(path: PathLike) -> None:
+    """A saved model replaces no other kind of file."""
+    check_writable(path)
+    if os.path.isfile(path) and os.path.getsize(path) and not is_ours(path):
+        raise OneshotError(f"{path} exists and is not a saved model, so it will not be replaced.")
 
 
 def is_model(name: PathLike) -> bool:

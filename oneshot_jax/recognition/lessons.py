@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,16 @@ _THUMBNAIL = (96, 96)
 
 
 class Example(NamedTuple):
+    """A picture that was taught, as much of it as relearning needs."""
+
     name: str
     digest: bytes
+    """Of what was learned: the file, and the box in it."""
     signals: Any
-    thumbnail: bytes
-    """A JPEG for reports. Empty for a signal that is not a picture."""
+    thumbnail: bytes = b""
+    """A JPEG for reports, if one is kept."""
+    box: tuple[int, int, int, int] | None = None
+    file_digest: bytes = b""
 
 
 class Lesson(NamedTuple):
@@ -43,8 +49,13 @@ class KnownPictures(NamedTuple):
         pictures = [*known.pictures, *known.background]
         labels = [*known.labels, *["background"] * len(known.background)]
         # The folders above a class are the user's own business, and a model may be shared.
-        names = [f"{label}/{p.name.rpartition('/')[2]}" for label, p in zip(labels, pictures, strict=True)]
+        names = [f"{label}/{file_name(p.name)}" for label, p in zip(labels, pictures, strict=True)]
         return cls(len(known.classes), names, as_rows([picture.digest for picture in pictures]))
+
+
+def file_name(name: str) -> str:
+    """Without its folders, whichever system wrote them."""
+    return PureWindowsPath(name).name
 
 
 def as_rows(digests: Sequence[bytes]) -> UInt8[np.ndarray, "pictures 16"]:

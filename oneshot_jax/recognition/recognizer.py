@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oneshot_jax.config.schema import Config
 from oneshot_jax.data.folders import normalised
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import as_pictures, conflicts, named_pictures
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
-from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.recognition import storage
-from oneshot_jax.recognition.lessons import Example, KnownPictures, Lesson, teach, thumbnail
+from oneshot_jax.recognition.lessons import Example, Lesson, teach, thumbnail
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.errors import OneshotError, suggestion
@@ -68,13 +66,8 @@ class Prediction:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recognizer:
+class Recognizer(storage.Contents):
     """Never changed in place: `learn` and `forget` return a new one."""
-
-    config: Config
-    scorer: Scorer
-    known: KnownPictures
-    lessons: Mapping[str, Lesson] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Recognizer: {self.config.model.kind} on {self.config.features.kind}, {self.labels}>"
@@ -111,7 +104,9 @@ class Recognizer:
         small = read_all(lambda picture: b"" if self.config.features.array_rank else thumbnail(picture), pictures)
         added = defaultdict(list)
         for row, (label, picture) in enumerate(named):
-            example = Example(picture.name, picture.digest, trees.take(signals, row), small[row])
+            example = Example(
+                picture.name, picture.digest, trees.take(signals, row), small[row], None, picture.digest
+            )
             added[normalised(label)].append(example)
         return self.with_examples(added)
 
@@ -194,12 +189,16 @@ class Recognizer:
         probability = float(sigmoid(factor + log_odds)) if factor > -np.inf else 0.0
         return Match(probability > 0.5, probability, _finite_or_none(factor))
 
-    def save(self, path: PathLike) -> None:
-        """Write one safetensors file, atomically. `oneshot_jax.load` reads it."""
+    def save(self, path: PathLike, thumbnails: bool | None = None) -> None:
+        """Write one safetensors file, atomically. `oneshot_jax.load` reads it.
 
-        storage.write(path, self.config, self.scorer, self.known, self.lessons)
+        It holds the examples' features and file names, but not their folders. With `thumbnails` it also holds
+        a small copy of each, and goes on doing so when it is loaded and saved again, until `thumbnails=False`.
+        It never replaces a file of another kind, nor one that has changed since this model was read from it.
+        """
+        storage.write(path, self if thumbnails is None else replace(self, keeps_thumbnails=thumbnails))
 
 
 def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:
     """Open a saved or shipped model. `plugins` are the local modules, or `.py` files, that it may use."""
-    return Recognizer(*storage.read(path, plugins))
+    return Recognizer(**vars(storage.read(path, plugins)))

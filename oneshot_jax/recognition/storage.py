@@ -5,6 +5,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,43 @@ from oneshot_jax.fitting.calibration import Calibration
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.plugin import Origin
 from oneshot_jax.recognition import model_file
-from oneshot_jax.recognition.lessons import Example, KnownPictures, Lesson, as_rows
+from oneshot_jax.recognition.lessons import Example, KnownPictures, Lesson, as_rows, file_name
 from oneshot_jax.runtime import registry, trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import PathLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contents:
+    """What a saved model holds."""
+
+    config: Config
+    scorer: Scorer
+    known: KnownPictures
+    lessons: Mapping[str, Lesson] = field(default_factory=dict)
+    keeps_thumbnails: bool = False
+    revisions: model_file.Revisions = field(default_factory=dict)
+    """Shared with the recognizers that are made from this one, so that each may save over another's file."""
 
 
 def _as_array(content: bytes) -> np.ndarray:
     return np.frombuffer(content, np.uint8)
 
 
-def write(
-    path: PathLike, config: Config, scorer: Scorer, known: KnownPictures, lessons: Mapping[str, Lesson]
-) -> None:
+def _lesson_arrays(lesson: Lesson, with_thumbnails: bool) -> dict[str, Any]:
+    thumbnails = [example.thumbnail if with_thumbnails else b"" for example in lesson.examples]
+    return {
+        "posterior": lesson.posterior,
+        "signals": trees.stack([example.signals for example in lesson.examples]),
+        "digests": as_rows([example.digest for example in lesson.examples]),
+        "file_digests": as_rows([example.file_digest for example in lesson.examples]),
+        "thumbnails": _as_array(b"".join(thumbnails)),
+        "thumbnail_ends": np.cumsum([len(one) for one in thumbnails]),
+    }
+
+
+def write(path: PathLike, contents: Contents) -> None:
+    scorer, known = contents.scorer, contents.known
     parts = {
         "state": scorer.state,
         "knowledge": scorer.knowledge,
@@ -37,29 +62,27 @@ def write(
             "names": _as_array(zlib.compress(json.dumps(known.names).encode())),
         },
     }
-    for number, lesson in enumerate(lessons.values()):
-        _, digests, signals, thumbnails = zip(*lesson.examples, strict=True)
-        parts[f"lesson{number}"] = {
-            "posterior": lesson.posterior,
-            "signals": trees.stack(signals),
-            "digests": as_rows(digests),
-            "thumbnails": _as_array(b"".join(thumbnails)),
-            "thumbnail_ends": np.cumsum([len(one) for one in thumbnails]),
-        }
-    table = config.table()
+    for number, lesson in enumerate(contents.lessons.values()):
+        parts[f"lesson{number}"] = _lesson_arrays(lesson, contents.keeps_thumbnails)
+    table = contents.config.table()
     # Neither is needed to use the model, and either may name a plugin or a path that is not there later.
     del table["sweep"], table["data"]["source"]
     header = {
         "config": table,
         "known_classes": known.classes,
-        "examples": [[label, [e.name for e in lesson.examples]] for label, lesson in lessons.items()],
+        "keeps_thumbnails": contents.keeps_thumbnails,
+        "examples": [
+            [label, [{"name": file_name(example.name), "box": example.box} for example in lesson.examples]]
+            for label, lesson in contents.lessons.items()
+        ],
     }
     arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
-    model_file.write(path, header, arrays)
+    model_file.write(path, header, arrays, contents.revisions)
 
 
-def read(path: PathLike, plugins: Iterable[str]) -> tuple[Config, Scorer, KnownPictures, dict[str, Lesson]]:
-    header, arrays = model_file.read(path)
+def read(path: PathLike, plugins: Iterable[str]) -> Contents:
+    revisions: model_file.Revisions = {}
+    header, arrays = model_file.read(path, revisions)
     allowed = [plugins] if isinstance(plugins, str) else list(plugins)
     for module in allowed:
         registry.import_module(module, Path())
@@ -73,26 +96,29 @@ def read(path: PathLike, plugins: Iterable[str]) -> tuple[Config, Scorer, KnownP
     def tree(layout: Any, name: str) -> Any:
         return trees.unflatten(layout, parts[name.partition("/")[0]], name)
 
-    def lesson(prefix: str, names: list[str]) -> Lesson:
+    def lesson(prefix: str, described: list[dict[str, Any]]) -> Lesson:
         signals = tree(features.signal_type, f"{prefix}/signals")
         thumbnails, ends = arrays[f"{prefix}/thumbnails"], arrays[f"{prefix}/thumbnail_ends"]
         examples = (
             Example(
-                name,
+                one["name"],
                 arrays[f"{prefix}/digests"][row].tobytes(),
                 trees.take(signals, row),
-                thumbnails[a:b].tobytes(),
+                thumbnails[start:end].tobytes(),
+                one["box"] and tuple(one["box"]),
+                arrays[f"{prefix}/file_digests"][row].tobytes(),
             )
-            for row, (name, (a, b)) in enumerate(zip(names, itertools.pairwise([0, *ends]), strict=True))
+            for row, (one, (start, end)) in enumerate(zip(described, itertools.pairwise([0, *ends]), strict=True))
         )
         return Lesson(tuple(examples), tree(model.posterior_type, f"{prefix}/posterior"))
 
     try:
         state, knowledge = tree(features.state_type, "state"), tree(model.knowledge_type, "knowledge")
         calibration = tree(Calibration | None, "calibration")
-        lessons = {label: lesson(f"lesson{n}", names) for n, (label, names) in enumerate(header["examples"])}
+        lessons = {label: lesson(f"lesson{n}", each) for n, (label, each) in enumerate(header["examples"])}
     except KeyError as error:
         raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
     names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
     known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
-    return config, Scorer(features, state, model, knowledge, config.seed, calibration), known, lessons
+    scorer = Scorer(features, state, model, knowledge, config.seed, calibration)
+    return Contents(config, scorer, known, lessons, header["keeps_thumbnails"], revisions)

@@ -80,5 +80,7 @@ def fit(
         _check_extensible(extend, config, known)
         fitter.continue_from(extend.scorer, config.calibration)
     recognizer = Recognizer(config, fitter.fit(config.features, config.model, config.calibration), known)
-    lessons = extend.lessons if extend else {}
-    return recognizer.with_examples({label: lesson.examples for label, lesson in lessons.items()})
+    if not extend:
+        return recognizer
+    recognizer = replace(recognizer, keeps_thumbnails=extend.keeps_thumbnails, revisions=extend.revisions)
+    return recognizer.with_examples({label: lesson.examples for label, lesson in extend.lessons.items()})

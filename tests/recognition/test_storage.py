@@ -2,11 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import ROOT, factors
+from helpers import ROOT, factors, scenery
+from PIL import Image
 
 import oneshot_jax as oneshot
 from oneshot_jax.recognition import model_file
@@ -31,13 +33,10 @@ def test_saved_models_go_on_giving_their_scores(path):
     assert recognizer.learn("first", recorded["queries"][0]).labels == {"first": 2, "second": 1}
 
 
-def test_every_model_has_a_fixture_in_the_current_format():
+def test_every_model_has_a_fixture():
     from oneshot_jax.runtime import registry
 
-    kinds = {
-        model_file.read(path)[0]["config"]["model"]["kind"]
-        for path in FIXTURES.glob(f"format{model_file.FORMAT}/*.safetensors")
-    }
+    kinds = {model_file.read(path)[0]["config"]["model"]["kind"] for path in FIXTURES.glob("format*/*.safetensors")}
     assert kinds == set(registry.names("models"))
 
 
@@ -127,3 +126,54 @@ def test_saving_through_a_link_keeps_the_link_and_the_mode(saved, fitted):
 def test_a_cache_entry_of_another_layout_is_a_miss(tmp_path):
     cache.write_tree(tmp_path / "entry", {"other": np.ones(2)})
     assert cache.read_tree(tmp_path / "entry", Regions) is None
+
+
+def test_saving_never_replaces_a_file_of_another_kind(fitted, tmp_path):
+    (photo := tmp_path / "photo.jpg").write_text("precious")
+    with pytest.raises(oneshot.OneshotError, match="will not be replaced"):
+        fitted.save(photo)
+    assert photo.read_text() == "precious"
+
+
+def test_a_model_holds_no_folder_and_no_thumbnail_unless_asked(fitted, tmp_path):
+    Image.fromarray(scenery(0)).save(tmp_path / "nut.png")
+    path, jpeg = tmp_path / "m", b"JFIF"
+    fitted.learn("nut", tmp_path / "nut.png").save(path)
+    assert (tmp_path.name.encode() in path.read_bytes(), jpeg in path.read_bytes()) == (False, False)
+    fitted.learn("nut", tmp_path / "nut.png").save(path, thumbnails=True)
+    oneshot.load(path).learn("bolt", scenery(1)).save(path)
+    assert (tmp_path.name.encode() in path.read_bytes(), path.read_bytes().count(jpeg)) == (False, 2)
+    oneshot.load(path).save(path, thumbnails=False)
+    assert jpeg not in path.read_bytes()
+
+
+def test_a_format_1_model_opens_with_its_thumbnails_and_is_saved_without(tmp_path):
+    old = oneshot.load(FIXTURES / "format1/chopping.safetensors")
+    assert b"JFIF" in old.lessons["first"].examples[0].thumbnail
+    old.save(tmp_path / "m")
+    assert b"JFIF" not in (tmp_path / "m").read_bytes()
+    assert (factors(oneshot.load(tmp_path / "m"), scenery(0)) == factors(old, scenery(0))).all()
+
+
+def test_of_several_writers_each_keeps_its_change_or_fails(saved):
+    writers = [oneshot.load(saved).learn(f"new {number}", scenery(number)) for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        faults = [job.exception() for job in [pool.submit(writer.save, saved) for writer in writers]]
+    winner = writers[faults.index(None)]
+    assert sum("has changed since" in str(fault) for fault in faults) == 3
+    assert oneshot.load(saved).labels == winner.labels
+    winner.learn("another", scenery(5)).save(saved)
+
+
+def test_learn_starts_again_if_another_command_saves_first(cli, saved, tmp_path, monkeypatch):
+    Image.fromarray(scenery(0)).save(tmp_path / "mine.png")
+    rivals, save = [oneshot.load(saved).learn("theirs", scenery(1))], oneshot.Recognizer.save
+
+    def overtaken(*arguments):
+        if rivals:
+            save(rivals.pop(), saved)
+        save(*arguments)
+
+    monkeypatch.setattr(oneshot.Recognizer, "save", overtaken)
+    assert cli("learn", saved, tmp_path / "mine.png", "-o", saved)[0] == 0
+    assert {"mine", "theirs"} < oneshot.load(saved).labels.keys()

@@ -1,0 +1,35 @@
+"""Bringing a saved model of an older format up to date, before anything else reads it.
+
+A migration changes a file's header and arrays in place. It must not call code that later versions may change.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Header = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+
+def _describe_examples(header: Header, arrays: Arrays) -> None:
+    """An example was a path, and always a whole picture. Nobody had asked for its thumbnail to be saved."""
+    header["keeps_thumbnails"] = False
+    for number, lesson in enumerate(header["examples"]):
+        lesson[1] = [{"name": name, "box": None} for name in lesson[1]]
+        arrays[f"lesson{number}/file_digests"] = arrays[f"lesson{number}/digests"]
+
+
+# By the format that they lead from, in the order in which they run.
+MIGRATIONS: dict[int, list[Callable[[Header, Arrays], None]]] = {
+    1: [
+        _describe_examples,
+    ],
+}
+FORMAT = max(MIGRATIONS) + 1
+
+
+def migrate(version: int, header: Header, arrays: Arrays) -> None:
+    for older in range(version, FORMAT):
+        for migration in MIGRATIONS[older]:
+            migration(header, arrays)
