@@ -114,7 +114,7 @@ def dinov2():
     from transformers import AutoModel
 
     from oneshot_jax.runtime.batches import in_batches
-    from oneshot_zoo.features.dinov2.features import Dinov2Embedding
+    from oneshot_zoo.features.vit.features import Dinov2Embedding
 
     peer = AutoModel.from_pretrained("facebook/dinov2-small").eval()
     for size in (168, 224):

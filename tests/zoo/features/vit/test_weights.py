@@ -2,7 +2,7 @@ import huggingface_hub
 import pytest
 
 from oneshot_jax import OneshotError
-from oneshot_zoo.features.dinov2 import weights as dinov2_weights
+from oneshot_zoo.features.vit.weights import load, locate
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def test_both_files_come_from_one_commit_though_the_hub_has_moved_on(hub_cache, 
     monkeypatch.setattr(
         huggingface_hub, "hf_hub_download", lambda _, file, revision: hub_cache / (revision or "newer") / file
     )
-    assert (dinov2_weights.locate("me/net") / "config.json").exists()
+    assert (locate("me/net", "dinov2") / "config.json").exists()
 
 
 def test_a_failed_download_gives_its_cause(hub_cache, monkeypatch):
@@ -28,15 +28,15 @@ def test_a_failed_download_gives_its_cause(hub_cache, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
     with pytest.raises(OneshotError, match="No space left"):
-        dinov2_weights.locate("me/net")
+        locate("me/net", "dinov2")
 
 
 def test_a_folder_that_is_absent_incomplete_or_damaged_is_named(tmp_path):
     with pytest.raises(OneshotError, match="must be a folder"):
-        dinov2_weights.load(str(tmp_path / "absent"), 14)
+        load(str(tmp_path / "absent"), "dinov2", 14)
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(OneshotError, match=r"lacks model\.safetensors"):
-        dinov2_weights.load(str(tmp_path), 14)
+        load(str(tmp_path), "dinov2", 14)
     (tmp_path / "model.safetensors").write_text("cut short")
-    with pytest.raises(OneshotError, match="not usable as DINOv2 weights"):
-        dinov2_weights.load(str(tmp_path), 14)
+    with pytest.raises(OneshotError, match="not usable as a network's weights"):
+        load(str(tmp_path), "dinov2", 14)

@@ -1,0 +1,1 @@
+"""Pretrained vision transformers: DINOv2, with or without registers, and SigLIP."""

@@ -1,0 +1,109 @@
+"""The layers of a vision transformer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Tokens = Float[Array, "pictures tokens width"]
+
+
+def _swiglu(x: Array) -> Array:
+    gate, value = jnp.split(x, 2, -1)
+    return jax.nn.silu(gate) * value
+
+
+# By their names in a checkpoint's config.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": lambda x: x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5)),
+    "gelu_new": jax.nn.gelu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+    "swish": jax.nn.silu,
+    "swiglu": _swiglu,
+}
+
+
+class Linear(NamedTuple):
+    weight: Any
+    """Outputs x inputs, as stored, so that loading copies nothing."""
+    bias: Any
+
+    def __call__(self, x: Array) -> Array:
+        rows = x.reshape(-1, x.shape[-1])
+        product = jax.lax.dot_general(rows, self.weight, (((1,), (1,)), ((), ())))
+        return (product + self.bias).reshape(*x.shape[:-1], -1)
+
+
+class LayerNorm(eqx.Module):
+    weight: Any
+    bias: Any
+    epsilon: float = eqx.field(static=True)
+
+    def __call__(self, x: Array) -> Array:
+        centred = x - x.mean(-1, keepdims=True)
+        return (
+            centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + self.epsilon) * self.weight + self.bias
+        )
+
+
+class Attention(eqx.Module):
+    query: Linear
+    key: Linear
+    value: Linear
+    output: Linear
+    heads: int = eqx.field(static=True)
+
+    def __call__(self, asking: Tokens, tokens: Tokens) -> tuple[Tokens, Float[Array, "pictures tokens"]]:
+        """What each of `asking` gathers from `tokens`, and the attention that the first pays to each."""
+        query, key, value = (
+            layer(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+            for layer, x in ((self.query, asking), (self.key, tokens), (self.value, tokens))
+        )
+        logits = (query * query.shape[-1] ** -0.5) @ key.swapaxes(2, 3)
+        weights = jnp.exp(logits - logits.max(-1, keepdims=True))
+        total = weights.sum(-1, keepdims=True)
+        gathered = ((weights @ value) / total).swapaxes(1, 2).reshape(asking.shape)
+        return self.output(gathered), (weights[:, :, 0] / total[:, :, 0]).mean(1)
+
+
+class FeedForward(eqx.Module):
+    norm: LayerNorm
+    widen: Linear
+    narrow: Linear
+    activation: str = eqx.field(static=True)
+
+    def __call__(self, tokens: Tokens) -> Tokens:
+        return self.narrow(ACTIVATIONS[self.activation](self.widen(self.norm(tokens))))
+
+
+class Block(eqx.Module):
+    norm: LayerNorm
+    attention: Attention
+    attention_scale: Any
+    feed_forward: FeedForward
+    feed_forward_scale: Any
+
+    def __call__(self, tokens: Tokens, wanted: int | None) -> tuple[Tokens, Float[Array, "pictures tokens"]]:
+        """The first `wanted` new tokens, and the attention that the first paid to each old one."""
+        normal = self.norm(tokens)
+        gathered, attention = self.attention(normal[:, :wanted], normal)
+        tokens = tokens[:, :wanted] + self.attention_scale * gathered
+        return tokens + self.feed_forward_scale * self.feed_forward(tokens), attention
+
+
+class AttentionPool(eqx.Module):
+    """In place of a class token, one learned query gathers from the finished patches."""
+
+    probe: Any
+    attention: Attention
+    feed_forward: FeedForward
+
+    def __call__(self, patches: Tokens) -> tuple[Float[Array, "pictures width"], Float[Array, "pictures patches"]]:
+        gathered, attention = self.attention(jnp.tile(self.probe, (len(patches), 1, 1)), patches)
+        return (gathered + self.feed_forward(gathered))[:, 0], attention
