@@ -39,3 +39,8 @@ def test_intervals_widen_when_errors_cluster_and_never_vanish():
 
     assert interval([0] * 10) == pytest.approx(stats.binomtest(0, 500).proportion_ci(method="wilson"), abs=1e-6)
     assert np.ptp(interval([50] + [0] * 9)) > 3 * np.ptp(interval([5] * 10))
+
+
+@pytest.mark.parametrize("side", [False, True])
+def test_a_one_sided_sample_gives_finite_rates_and_no_warning(side):
+    assert np.isfinite(metrics.roc(np.arange(4.0), np.full(4, side))).all()

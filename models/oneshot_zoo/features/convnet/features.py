@@ -72,9 +72,7 @@ class Convnet(Training, Features):
             texture_blend.spared_classes(len(groups), number, seed) if self.texture is None else np.zeros(0, int)
             for number in range(self.networks)
         ]
-        courses = [
-            Course(~np.isin(np.arange(len(groups)), own), seed + 1000 * number) for number, own in enumerate(spared)
-        ]
+        courses = [Course(~np.isin(np.arange(len(groups)), own), number) for number, own in enumerate(spared)]
         networks = train(self, everything, courses)
         if self.texture == 0:
             return State(as_named(networks), None)

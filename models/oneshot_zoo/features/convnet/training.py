@@ -16,6 +16,7 @@ from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.cache import Checkpoint
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.runtime.progress import track
+from oneshot_jax.runtime.streams import Stream
 from oneshot_jax.runtime.threads import thread_map
 from oneshot_zoo.features.convnet.network import EMBEDDING, Moments, Network, as_named, from_named
 from oneshot_zoo.features.convnet.settings import Training
@@ -33,7 +34,7 @@ class Course(NamedTuple):
     """What one network trains on."""
 
     classes: Bool[np.ndarray, " classes"]
-    seed: int
+    number: int
 
 
 class _Trained(NamedTuple):
@@ -100,7 +101,7 @@ def _start(seed: int, *, settings: Training, classes: int) -> tuple[_Trained, An
 
 def _batch(settings: Training, known: Known, course: Course, *index: int) -> _Batch:
     """Two pictures each of some classes, from as few groups as possible: those are the hard rivals."""
-    rng, groups = np.random.default_rng([course.seed, *index]), np.asarray(known.groups)
+    rng, groups = Stream.NETWORK_BATCHES.rng(known.seed, course.number, *index), np.asarray(known.groups)
     order = shuffled_by_group(groups, rng)
     classes = order[course.classes[order]][:_PAIRS]
     chosen = np.concatenate([rng.choice(known.rows[number], 2, replace=False) for number in classes])
@@ -120,7 +121,8 @@ def _train(settings: Training, known: Known, course: Course, checkpoint: Checkpo
         return jax.block_until_ready(_gradient(trained, batch(step, number), settings=settings))
 
     centres = _symmetries(settings) * len(known.rows) * settings.class_centres
-    progress: Any = (0, *_start(course.seed, settings=settings, classes=centres))
+    seed = Stream.NETWORK_WEIGHTS.rng(known.seed, course.number).integers(2**31, dtype=np.int32)
+    progress: Any = (0, *_start(seed, settings=settings, classes=centres))
     if saved := checkpoint.resume(dict[str, np.ndarray]):
         progress = from_named(progress, saved)
     first, trained, state = progress
@@ -135,7 +137,7 @@ def _train(settings: Training, known: Known, course: Course, checkpoint: Checkpo
 
 def train(settings: Training, known: Known, courses: Sequence[Course]) -> tuple[Network, Moments]:
     """A network for each course, stacked. If the same training was interrupted, it resumes."""
-    job = trees.digest(settings.fingerprint(), known.signals, known.classes, known.groups)
+    job = trees.digest(settings.fingerprint(), known.signals, known.classes, known.groups, str(known.seed))
     checkpoints = [Checkpoint(trees.digest(job, course)) for course in courses]
     networks = [_train(settings, known, *own) for own in zip(courses, checkpoints, strict=True)]
     for checkpoint in checkpoints:
