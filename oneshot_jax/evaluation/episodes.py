@@ -33,7 +33,7 @@ class EpisodeRunner:
         """Each episode's log Bayes factors, queries x classes."""
         pictures = {p.digest: p for e in episodes for group in (*e.examples, e.queries) for p in group}
         codes, row_of = self._codes(scorer, pictures), {digest: row for row, digest in enumerate(pictures)}
-        unusable = scorer.model.unusable(codes)
+        unusable = scorer.unusable(codes)
 
         def of_class(examples: Sequence[Picture], queries: Any) -> np.ndarray:
             rows = [row for picture in examples if (row := row_of[picture.digest]) not in unusable]
@@ -52,7 +52,7 @@ class EpisodeRunner:
 
 
 def untaught(scorer: Scorer) -> Any:
-    if (posterior := scorer.model.prior_posterior(scorer.knowledge)) is None:
+    if (posterior := scorer.untaught()) is None:
         raise OneshotError(f"The model '{scorer.model.kind}' cannot score without examples.")
     return posterior
 
@@ -64,7 +64,7 @@ def contest(
     entries = []
     for position, (name, scorer) in enumerate(scorers.items()):
         for mistaught in dict.fromkeys(episode.control for episode in episodes) if position == 0 else [""]:
-            if mistaught == "prior only" and scorer.model.prior_posterior(scorer.knowledge) is None:
+            if mistaught == "prior only" and scorer.untaught() is None:
                 continue
             own = [episode for episode in episodes if episode.control == mistaught]
             is_control, calibrated = bool(position or mistaught), scorer.calibration is not None

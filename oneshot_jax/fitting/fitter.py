@@ -12,7 +12,7 @@ from oneshot_jax.fitting.calibration import fit_calibration
 from oneshot_jax.fitting.extraction import check_readable, extract
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.fitting.trials import run_trials
-from oneshot_jax.model import Features, Known, Model
+from oneshot_jax.model import Features, Known, Model, optional
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.streams import Stream
@@ -53,7 +53,7 @@ class Fitter:
         self._features(scorer.features, held_out, scorer.state)
 
     def _folds(self, model: Model, settings: "CalibrationSettings") -> list[np.ndarray]:
-        return held_out_classes(self.known.classes, settings, self.seed, model.needs_every_group)
+        return held_out_classes(self.known.classes, settings, self.seed, isinstance(model, optional.Grouped))
 
     def _never_trained_on(self, model: Model, settings: "CalibrationSettings") -> tuple[int, ...]:
         folds = self._folds(model, settings) if settings.folds else []
@@ -102,7 +102,7 @@ class Fitter:
     ) -> Scorer:
         """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
         earlier = self._latest.get(key := (features, model.kind, held_out))
-        previous = earlier.knowledge if earlier and model.extends(earlier.model) else None
+        previous = earlier.knowledge if earlier and optional.can_extend(model, earlier.model) else None
         knowledge = trees.to_host(
             (settled or model).fit(replace(self._known(features, held_out, turn), previous=previous))
         )
@@ -134,7 +134,7 @@ class Fitter:
             background = trees.take(background, np.flatnonzero(self._held_out_background(turn)))
             lessons = -(-settings.lessons // len(folds))
             for level, tried in run_trials(scorer, self.known, signals, background, fold, settings, lessons):
-                trials[level].append(tried._replace(scores=tried.scores / model.evidence_terms(scorer.knowledge)))
+                trials[level].append(tried._replace(scores=tried.scores / scorer.terms()))
         levels = {level: trees.concatenate(found) for level, found in sorted(trials.items())}
         levels = {k: tried for k, tried in levels.items() if len(set(tried.same[np.isfinite(tried.scores)])) == 2}
         if not levels:
@@ -142,4 +142,4 @@ class Fitter:
         if len(folds) > 1:
             scorer = self.train(features, model, (), settled)
         calibration = fit_calibration(levels)
-        return replace(scorer, calibration=calibration.for_terms(model.evidence_terms(scorer.knowledge)))
+        return replace(scorer, calibration=calibration.for_terms(scorer.terms()))

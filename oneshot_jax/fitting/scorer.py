@@ -12,9 +12,11 @@ from jaxtyping import Float
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.fitting.calibration import Calibration, Level
 from oneshot_jax.fitting.extraction import extract
-from oneshot_jax.model import Features, Model
-from oneshot_jax.runtime.devices import resident
+from oneshot_jax.model import Features, Model, optional
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.devices import job_map, resident
 from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.progress import track
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,19 +49,57 @@ class Scorer:
     def learn(self, examples: Any) -> Any:
         return self.model.learn(self._knowledge, examples, self.seed)
 
-    def raw(self, posterior: Any, queries: Any) -> Float[np.ndarray, " queries"]:
-        scores = np.asarray(self.model.score(self._knowledge, posterior, queries), np.float64)
+    def learn_many(self, examples: Sequence[Any]) -> list[Any]:
+        if isinstance(self.model, optional.LearnsInBatches):
+            return self.model.learn_many(self._knowledge, examples, self.seed)
+        return list(track(job_map(self.learn, examples), "Learning", len(examples)))
+
+    def untaught(self) -> Any:
+        """The posterior after no examples, or `None` if the model cannot score without any."""
+        return (
+            self.model.prior_posterior(self.knowledge) if isinstance(self.model, optional.ScoresUntaught) else None
+        )
+
+    def _checked(self, scores: Any) -> np.ndarray:
+        scores = np.asarray(scores, np.float64)
         if not (scores < np.inf).all():
             raise OneshotError(f"The model '{self.model.kind}' gave a score that is NaN or infinite.")
         return scores
 
-    def log_bayes_factors(self, posterior: Any, shots: int, queries: Any) -> Float[np.ndarray, " queries"]:
-        scores = self.raw(posterior, queries)
+    def raw(self, posterior: Any, queries: Any) -> Float[np.ndarray, " queries"]:
+        return self._checked(self.model.score(self._knowledge, posterior, queries))
+
+    def raw_many(self, posteriors: Sequence[Any], queries: Any) -> Float[np.ndarray, "queries classes"]:
+        if isinstance(self.model, optional.ScoresInBatches):
+            return self._checked(self.model.score_many(self._knowledge, posteriors, queries))
+        # For a few pictures, threads cost more than they save.
+        each = (job_map if trees.length(queries) > 8 else map)(lambda one: self.raw(one, queries), posteriors)
+        return np.stack(list(track(each, "Scoring", len(posteriors))), 1)
+
+    def calibrated(self, scores: np.ndarray, posterior: Any, shots: int) -> np.ndarray:
         if self.calibration is None:
             return scores
-        level = Level(self.model.regime(posterior), shots)
-        return self.calibration.apply(scores, level, self.model.likeness(posterior))
+        return self.calibration.apply(scores, Level(self.regime(posterior), shots), self.model.likeness(posterior))
+
+    def log_bayes_factors(self, posterior: Any, shots: int, queries: Any) -> Float[np.ndarray, " queries"]:
+        return self.calibrated(self.raw(posterior, queries), posterior, shots)
+
+    def regime(self, posterior: Any) -> int:
+        return self.model.regime(posterior) if isinstance(self.model, optional.Grouped) else 0
+
+    def terms(self) -> int:
+        return self.model.evidence_terms(self.knowledge) if isinstance(self.model, optional.Growable) else 1
+
+    def prior_same(self) -> float:
+        return self.model.prior_same() if isinstance(self.model, optional.HasPriorOdds) else 0.5
+
+    def unusable(self, codes: Any) -> dict[int, str]:
+        return self.model.unusable(codes) if isinstance(self.model, optional.RefusesExamples) else {}
 
     def usable(self, codes: Any, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that can serve as examples."""
-        return rows[~np.isin(rows, list(self.model.unusable(codes)))]
+        return rows[~np.isin(rows, list(self.unusable(codes)))]
+
+    def locate(self, posterior: Any, queries: Any) -> np.ndarray | None:
+        has_parts = isinstance(self.model, optional.HasParts)
+        return self.model.locate(self.knowledge, posterior, queries) if has_parts else None  # type: ignore[attr-defined]

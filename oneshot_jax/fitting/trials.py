@@ -64,7 +64,7 @@ def run_trials(
 
     def run(lesson: _Lesson) -> np.ndarray:
         posterior = scorer.learn(trees.take(codes, lesson.examples))
-        traits = scorer.model.regime(posterior), scorer.model.likeness(posterior)
+        traits = scorer.regime(posterior), scorer.model.likeness(posterior)
         return np.append(traits, scorer.raw(posterior, trees.take(codes, np.r_[lesson.same, lesson.different])))
 
     def trial(lesson: _Lesson, result: np.ndarray) -> tuple[Level, Trials]:

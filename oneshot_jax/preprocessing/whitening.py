@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from oneshot_jax.model import Known
 from oneshot_jax.preprocessing import validation
+from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime import trees
 from oneshot_jax.signals import as_vectors
 
@@ -42,20 +43,19 @@ class _Moments:
         means = validation.class_sums(vectors, classes) / counts[:, None].astype(np.float32)
         residuals, self.centre = vectors - np.repeat(means, counts, 0), means.mean(0)
         units = _spreads(vectors, residuals) if standardised else np.ones_like(self.centre)
-        variances, axes = np.linalg.eigh(residuals.T @ residuals / len(vectors) / np.outer(units, units))
+        variances, axes = principal_axes(residuals / units)
         self.axes = axes / units[:, None]
         self.between = (means - self.centre) @ self.axes
-        self.variances = variances.clip(0) + 1e-6 * np.mean(self.between**2) + 1e-30
+        self.variances = variances + 1e-6 * np.mean(self.between**2) + 1e-30
 
     def whitening(self, shrinkage: float, emphasis: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Scales for the axes; then directions along which known classes differ, and what each gains."""
         scales = (self.variances + shrinkage * self.variances.mean()) ** -0.5
-        _, singular, directions = np.linalg.svd(self.between * scales, full_matrices=False)
-        own = singular**2 / len(self.between)
+        own, directions = principal_axes(self.between * scales, len(scales))
         floor = (1 - emphasis) * own.sum() / len(scales) + 1e-30
         # In a two-level Gaussian model, an axis with between-class variance b weighs b / (1 + 2b).
         weight, least = ((b / (1 + 2 * b)) ** 0.5 for b in (emphasis * own + floor, floor))
-        return scales, directions, weight / least - 1
+        return scales, directions.T, weight / least - 1
 
     def project(self, rotated: np.ndarray, shrinkage: float, emphasis: float) -> np.ndarray:
         scales, directions, gains = self.whitening(shrinkage, emphasis)
@@ -72,7 +72,7 @@ class Sample:
         self._offset, self._reduction = vectors.mean(0), None
         if vectors.shape[1] > dimensions:
             some = vectors[:: len(vectors) // 2000 + 1] - self._offset
-            principal = some.T @ np.linalg.eigh(some @ some.T)[1][:, : -min(dimensions, len(some) - 1) - 1 : -1]
+            principal = principal_axes(some, dimensions)[1]
             # New classes differ along directions that a few known pictures do not span.
             others = np.random.default_rng(known.seed).normal(
                 size=(len(principal), dimensions - principal.shape[1])

@@ -74,7 +74,7 @@ def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
     by_digest = {example.digest: example for example in reversed(examples)}
     distinct = tuple(by_digest[digest] for digest in sorted(by_digest))
     codes = scorer.encode(trees.stack([example.signals for example in distinct]))
-    if faults := scorer.model.unusable(codes):
+    if faults := scorer.unusable(codes):
         raise OneshotError(
             "\n".join(f"{distinct[row].name} cannot be an example: {why}." for row, why in faults.items())
         )

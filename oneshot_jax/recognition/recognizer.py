@@ -133,7 +133,7 @@ class Recognizer(storage.Contents):
 
     def _odds(self, prior_odds: float | Mapping[str, float] | None) -> Any:
         if prior_odds is None:
-            return self.config.model.prior_same() / (1 - self.config.model.prior_same())
+            return self.scorer.prior_same() / (1 - self.scorer.prior_same())
         odds: Any = prior_odds
         if isinstance(prior_odds, Mapping):
             for label in prior_odds:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from oneshot_jax.evaluation import tables
 from oneshot_jax.evaluation.pairs import Pairs
 from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row
-from oneshot_jax.model import Plots
+from oneshot_jax.model import Plots, optional
 from oneshot_jax.recognition.lessons import teach, thumbnail
 from oneshot_jax.recognition.recognizer import Prediction, Recognizer
 from oneshot_jax.report import plots
@@ -30,7 +30,9 @@ def exhibit_plots(exhibit: Exhibit) -> Plots:
         found["Pictures of some known classes"] = partial(plots.sample_pictures, exhibit=exhibit)
         if isinstance(exhibit.protocol, Pairs):
             found["Pairs from unseen classes, and the verdicts"] = partial(plots.pair_verdicts, exhibit=exhibit)
-    return {**found, **scorer.model.evaluation_plots(exhibit)}
+    return found | (
+        scorer.model.evaluation_plots(exhibit) if isinstance(scorer.model, optional.Illustrated) else {}
+    )
 
 
 def _sweep_plots(evaluation: Evaluation) -> Plots:
@@ -82,7 +84,7 @@ def comparison_report(comparison: Comparison, path: PathLike) -> None:
         )
     sections = [Section("Verdict", [" ".join(comparison.verdict)], tables.sides_table(comparison.as_json()))]
     if agreement := comparison.agreement:
-        figures = comparison.scorer.model.comparison_plots(comparison.scorer.knowledge, summaries) | {
+        figures = {
             f"Marginals of the {block.replace('_', ' ')}": partial(
                 plots.marginals, summaries=summaries, block=block
             )
@@ -126,7 +128,7 @@ def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction],
         rows, lesson = [row for row, own in enumerate(likeliest) if own == label], recognizer.lessons[label]
         codes = scorer.codes([predictions[row].picture for row in rows])
         alone = [scorer.raw(teach(scorer, [example]).posterior, codes) for example in lesson.examples]
-        circles = scorer.model.locate(scorer.knowledge, lesson.posterior, codes)
+        circles = scorer.locate(lesson.posterior, codes)
         for position, (row, nearest) in enumerate(zip(rows, np.argmax(alone, 0), strict=True)):
             prediction, example = predictions[row], lesson.examples[nearest]
             query = thumbnail(prediction.picture, (224, 160)) if has_pictures else b""

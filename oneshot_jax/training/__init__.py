@@ -12,6 +12,7 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.sources import as_pictures, conflicts, open_dataset
 from oneshot_jax.fitting.extraction import check_readable, read_all
 from oneshot_jax.fitting.fitter import Fitter
+from oneshot_jax.model import optional
 from oneshot_jax.recognition.lessons import KnownPictures
 from oneshot_jax.recognition.recognizer import Recognizer
 from oneshot_jax.runtime.errors import OneshotError, note
@@ -52,7 +53,7 @@ def _check_extensible(earlier: Recognizer, config: Config, known: KnownPictures)
             raise OneshotError(f"To extend a model, the config's {part} must be as it was in the first fit.")
     if not np.array_equal(earlier.known.digests, known.digests) or earlier.known.names != known.names:
         raise OneshotError("To extend a model, give the same known pictures and labels as in the first fit.")
-    if not config.model.extends(earlier.config.model):
+    if not optional.can_extend(config.model, earlier.config.model):
         raise OneshotError(
             "The config's model does not extend the saved one: it must ask for a larger total and be "
             f"otherwise the same. The saved one has {earlier.config.model.table()}."

@@ -10,9 +10,10 @@ lazy import optax
 
 from oneshot_jax.model import Known
 from oneshot_jax.plugin import setting
+from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.kernels import sharded
-from oneshot_zoo.chopping.linear import Linear, centred, choose_settings, gram
+from oneshot_zoo.chopping.linear import Linear, centred, choose_settings
 from oneshot_zoo.chopping.predictors import Gaussians, Predictors, Trainer
 
 
@@ -49,11 +50,11 @@ class Logistic(Linear):
 
     def trainer(self, known: Known) -> Trainer:
         vectors, mean, classes = centred(known, self.pictures)
-        variances, axes = np.linalg.eigh(np.asarray(gram(vectors)) / len(vectors))
+        variances, axes = principal_axes(vectors, self.components)
         # Near zero the logistic loss is a quarter of the squared one, and `loss` scales the penalty to match.
-        ridge = np.float32(choose_settings(known, self.penalty, [0.0])[0] * variances.mean() + 1e-20)
-        totals = variances[-self.components :].clip(0) + ridge
-        basis = axes[:, -self.components :] / np.sqrt(totals)
+        ridge = np.float32(choose_settings(known, self.penalty, [0.0])[0] * np.mean(vectors**2) + 1e-20)
+        totals = variances + ridge
+        basis = axes / np.sqrt(totals)
         shared = resident((vectors @ basis, ridge / totals))
 
         def train(splits: np.ndarray, numbers: np.ndarray) -> Predictors:

@@ -159,10 +159,4 @@ class Chopping(Model):
         return graph.summarise(self.prior, knowledge.gaussians, examples, budget.seed)
 
     def evaluation_plots(self, exhibit: Any) -> Plots:
-
-        splits = range(min(2, trees.length(exhibit.scorer.knowledge)))
-        caption = "Responses of split {} to known pictures of each label, with the fitted Gaussians"
-        return {
-            caption.format(n + 1): functools.partial(plots.split_responses, exhibit=exhibit, split=n)
-            for n in splits
-        }
+        return plots.for_evaluation(exhibit)

@@ -1,13 +1,17 @@
 """The chopping paper's figures. Each draws on the matplotlib axes that it is given."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
 from oneshot_jax.evaluation.results import Exhibit
+from oneshot_jax.model import Plots
 from oneshot_jax.report.plots import montage
-from oneshot_zoo.features.edges.rectangles import edges
+from oneshot_jax.runtime import trees
+from oneshot_zoo.features.edges.rectangles import EdgeRectangles, edges
 
 _DIRECTIONS = ("right", "down and right", "down", "down and left")
 
@@ -33,3 +37,15 @@ def split_responses(axes: Axes, exhibit: Exhibit, split: int) -> None:
         )
     axes.set(xlabel="response", yticks=[])
     axes.legend()
+
+
+def for_evaluation(exhibit: Exhibit) -> Plots:
+    found: Plots = {}
+    if isinstance(features := exhibit.scorer.features, EdgeRectangles):
+        found["The eight types of edge"] = partial(
+            edge_types, grey=features.prepare(exhibit.trained_on.pictures[0])
+        )
+    for split in range(min(2, trees.length(exhibit.scorer.knowledge))):
+        caption = f"Responses of split {split + 1} to known pictures of each label, with the fitted Gaussians"
+        found[caption] = partial(split_responses, exhibit=exhibit, split=split)
+    return found

@@ -96,7 +96,7 @@ def best_hypotheses(axes: Axes, scorer: Scorer, posterior: Any, shots: int, pict
     """Panels (e) and (f) of figures 4 to 7."""
     codes = scorer.codes(pictures)
     captions = [f"log Bayes factor {factor:.1f}" for factor in scorer.log_bayes_factors(posterior, shots, codes)]
-    circles: Any = scorer.model.locate(scorer.knowledge, posterior, codes)
+    circles: Any = scorer.locate(posterior, codes)
     montage(axes, [picture.image() for picture in pictures], 4, captions, circles)
 
 
@@ -129,7 +129,7 @@ def for_evaluation(exhibit: Exhibit) -> Plots:
     scorer, prior, found = exhibit.scorer, exhibit.scorer.knowledge.prior, {}
     for episode in exhibit.first_of_each_task()[:4]:
         examples, codes = episode.examples[0], scorer.codes(episode.examples[0])
-        if scorer.model.unusable(codes):
+        if scorer.unusable(codes):
             continue
         posterior, title = scorer.learn(codes), f"{episode.task}, from {len(examples)} example(s)"
         first = trees.take(posterior.modes.each, 0)

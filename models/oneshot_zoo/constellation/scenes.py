@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
+from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import float64, kernel
@@ -53,10 +54,8 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
         )
     descriptors = descriptors[rng.permutation(len(descriptors))[:_MOST_REGIONS]].astype(float)
     centre = descriptors.mean(0)
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(descriptors.T)))
-    variances = np.maximum(variances[::-1][:dimensions], 1e-9 * variances[-1] + 1e-30)
-    basis = directions[:, ::-1][:, :dimensions] / np.sqrt(variances)
-    basis *= np.sign(basis[np.abs(basis).argmax(0), np.arange(dimensions)])  # LAPACK's signs are arbitrary.
+    variances, axes = principal_axes(descriptors - centre, dimensions)
+    basis = axes / np.sqrt(np.maximum(variances, 1e-9 * variances[0] + 1e-30))
     points = (descriptors - centre) @ basis
     vague = NormalWishart.around(np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0)
     prior = Mixture(Dirichlet(np.ones(components)), vague)

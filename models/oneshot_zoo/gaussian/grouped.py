@@ -43,7 +43,6 @@ class GroupedGaussian(Model):
 
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = Posterior
-    needs_every_group: ClassVar[bool] = True
 
     each: gaussian.Gaussian = setting({}, "")
     groups: tuple[gaussian.Gaussian, ...] = setting((), "In place of `each`, one for each folder in order of name.")

@@ -85,7 +85,7 @@ def test_the_best_hypothesis_is_the_planted_one():
     own = data.only(["planted7"]).pictures
     recognizer = oneshot.fit("compare-synthetic", data.without(["planted7"])).learn("it", own[:5])
     scorer = recognizer.scorer
-    circles = scorer.model.locate(scorer.knowledge, recognizer.lessons["it"].posterior, scorer.codes(own[5:]))
+    circles = scorer.locate(recognizer.lessons["it"].posterior, scorer.codes(own[5:]))
     shapes = (circles[:, 1:, :2] - circles[:, :1, :2]) / circles[:, :1, 2:]
     assert np.mean(np.abs(shapes - np.median(shapes, 0)).max((1, 2)) < 0.7) > 0.85
     codes = scorer.codes(own[:2])

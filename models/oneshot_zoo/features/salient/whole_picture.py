@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
 from oneshot_jax.data.gradients import locally_normalised, orientation_histograms
+from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.batches import in_batches
 from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import kernel
@@ -122,8 +123,8 @@ def fit_vocabulary(pixels: UInt8[np.ndarray, "pictures side side 3"], batch: int
     patches, colours = in_batches(_raw, pixels, batch)
     rows = np.random.default_rng(seed).permutation(patches.shape[0] * patches.shape[1])[:30_000]
     sample, places = patches.reshape(-1, 128)[rows], _places()[rows % patches.shape[1]]
-    centre, (variances, axes) = sample.mean(0), np.linalg.eigh(np.cov(sample.T))
-    basis = axes[:, -_DIMENSIONS:] / np.sqrt(_DIMENSIONS * np.maximum(variances[-_DIMENSIONS:], 1e-8))
+    variances, axes = principal_axes(sample - (centre := sample.mean(0)), _DIMENSIONS)
+    basis = axes / np.sqrt(_DIMENSIONS * np.maximum(variances, 1e-8))
     basis = basis.astype(np.float32)
     words, variance = _k_means(np.hstack([(sample - centre) @ basis, _PLACE_WEIGHT * places]), _WORDS)
     bins = histograms.colour_bins(colours, _COLOURS) if histograms.have_colour(pixels) else np.zeros(0, np.int32)

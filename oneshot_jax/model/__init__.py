@@ -15,7 +15,6 @@ from oneshot_jax.data.pictures import Picture
 from oneshot_jax.plugin import Plugin
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
-lazy from oneshot_jax.evaluation.results import Exhibit
 lazy from oneshot_jax.inference.sampling import summarise_nuts
 lazy from oneshot_jax.inference.summary import Budget, Summary, summarise_learned
 
@@ -51,9 +50,6 @@ class Features(Plugin):
     @abstractmethod
     def extractor(self, state: Any) -> Callable[[Any], Any]:
         """A function from a batch of prepared pictures to their signals."""
-
-    def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
-        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +95,6 @@ class Model(Plugin):
     group: ClassVar[str] = "models"
     knowledge_type: ClassVar[Any]
     posterior_type: ClassVar[Any]
-    needs_every_group: ClassVar[bool] = False
-    """Calibration may not hold out a whole parent folder of known classes."""
 
     @abstractmethod
     def fit(self, known: Known) -> Any:
@@ -138,37 +132,13 @@ class Model(Plugin):
         """
         return self
 
-    def prior_posterior(self, knowledge: Any) -> Any:
-        """The posterior after no examples, for the prior-only control."""
-        return None
-
-    def unusable(self, examples: Any) -> dict[int, str]:
-        """The rows that cannot serve as examples, and why."""
-        return {}
-
-    def prior_same(self) -> float:
-        """The probability that two pictures match, before looking."""
-        return 0.5
-
-    def regime(self, posterior: Any) -> int:
-        """Classes whose scores are on different scales give different numbers, and are calibrated apart."""
-        return 0
+    def resolved(self) -> "Model":
+        """The model that does the work, where this one's settings stand for a composition of others."""
+        return self
 
     def likeness(self, posterior: Any) -> float:
         """How alike a class's examples are, whatever their number. Calibration asks more of a tight class."""
         return 0.0
-
-    def evidence_terms(self, knowledge: Any) -> int:
-        """How many terms a score sums, where that changes with the number of known classes."""
-        return 1
-
-    def extends(self, earlier: "Model") -> bool:
-        """Whether `fit` can add to what `earlier` learned, instead of starting again."""
-        return False
-
-    def locate(self, knowledge: Any, posterior: Any, queries: Any) -> np.ndarray | None:
-        """Circles to draw on each query: x, y and radius, as in `Regions`."""
-        return None
 
     def summarise(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
         """The posterior that `learn` gives, in the form that `compare` reads."""
@@ -179,9 +149,3 @@ class Model(Plugin):
         """A posterior to judge `learn` by. Unless a model knows better: NUTS on its declaration."""
 
         return summarise_nuts(lambda: self.declare(knowledge, examples), budget)
-
-    def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
-        return {}
-
-    def comparison_plots(self, knowledge: Any, summaries: dict[str, "Summary"]) -> Plots:
-        return {}
