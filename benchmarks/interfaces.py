@@ -37,7 +37,7 @@ def _through_python(root, folders):
     import jax
 
     import oneshot_jax as oneshot
-    from oneshot_jax.data.sources import as_pictures
+    from oneshot_jax.data.given import as_pictures
     from oneshot_jax.fitting.extraction import _fresh, read_all
     from oneshot_jax.model import Features
     from oneshot_jax.training import open_data

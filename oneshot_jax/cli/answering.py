@@ -1,39 +1,58 @@
-"""`predict` and `match`: the commands that ask a model about pictures."""
+"""`predict`, `match`, `embed` and `examples`: the commands that ask a model about pictures."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
-import oneshot_jax as oneshot
-from oneshot_jax.cli import options
-from oneshot_jax.cli.output import print_json, print_json_list, print_table, write_report
+from oneshot_jax.cli import machines, options
+from oneshot_jax.cli.output import print_json, print_json_list, print_rows, print_table, write_report
+from oneshot_jax.runtime.errors import note
+lazy from oneshot_jax.data import spreadsheets
+lazy from oneshot_jax.data.given import as_pictures
+lazy from oneshot_jax.recognition import embedding, predictions
+
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Pictures, folders, archives, or CSV or .npz files.")]
 
 
 def predict(
     model: options.Model,
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Pictures, folders or zips.")],
+    paths: Paths,
     prior_odds: options.PriorOdds = None,
+    top: Annotated[int | None, Option(metavar="K", min=1, help="Give the K likeliest answers.")] = None,
+    skip_broken: Annotated[bool, Option("--skip-broken", help="Go on past files that cannot be read.")] = False,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the answers as a spreadsheet.")] = None,
     json: options.Json = False,
     report: options.Report = None,
+    pixel_range: options.PixelRange = None,
     plugins: options.Plugins = None,
 ) -> None:
     """A label, or none of these, and its probability for each picture."""
-    recognizer = oneshot.load(model, plugins or ())
-    predictions = recognizer.predict(paths, prior_odds)
+    if csv:
+        spreadsheets.check_replaceable(csv, predictions.CSV_COLUMNS)
+    recognizer = options.load(model, plugins, pixel_range)
+    pictures = as_pictures(paths, recognizer.config.features.array_rank)
+    rows, reported = [], []
+
+    def results() -> Iterator[Any]:
+        for result in recognizer.predict_iter(pictures, prior_odds, skip_broken=skip_broken):
+            if csv:
+                rows.append(result.as_row(top or 1))
+            if report:
+                reported.append(result)
+            yield result
+
     if json:
-        print_json_list(prediction.as_json() for prediction in predictions)
+        print_json_list(result.as_json(top) for result in results())
     else:
-        print_table(
-            [
-                {
-                    "picture": p.path,
-                    "answer": p.label or "(none of these)",
-                    "probability": f"{p.probability:.3f}",
-                }
-                for p in predictions
-            ]
-        )
-    write_report("prediction", report, recognizer, predictions)
+        answers_given = [*recognizer.labels, predictions.NONE_OF_THESE]
+        columns = predictions.text_columns([picture.name for picture in pictures], answers_given, top or 1)
+        print_rows(columns, (predictions.as_text(result, top or 1) for result in results()))
+    if csv and machines.is_first():
+        predictions.write_csv(rows, csv)
+        note(f"Wrote {csv}.")
+    write_report("prediction", report, recognizer, reported)
 
 
 def match(
@@ -42,10 +61,35 @@ def match(
     second: Annotated[str, Argument(metavar="B")],
     prior_odds: options.PriorOdds = None,
     json: options.Json = False,
+    pixel_range: options.PixelRange = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Do two pictures show the same thing?"""
-    result = oneshot.load(model, plugins or ()).match(first, second, prior_odds)
+    result = options.load(model, plugins, pixel_range).match(first, second, prior_odds)
     if json:
         return print_json(result._asdict())
     print(f"{'same' if result.same else 'different'}: the probability of a match is {result.probability:.3f}")
+
+
+def embed(
+    model: options.Model,
+    paths: Paths,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.npz", help="The file to write.")],
+    pixel_range: options.PixelRange = None,
+    plugins: options.Plugins = None,
+) -> None:
+    """Save the model's features of each picture, with labels and paths."""
+    embedding.check_replaceable(output)
+    found = options.load(model, plugins, pixel_range).embed(paths)
+    if machines.is_first():
+        found.save(output)
+        note(f"Wrote {output}: {len(found.features):,} vectors of {found.features.shape[1]:,} numbers.")
+
+
+def examples(
+    model: options.Model, json: options.Json = False, report: options.Report = None, plugins: options.Plugins = None
+) -> None:
+    """A model's examples, with those that look mislabelled first."""
+    review = (recognizer := options.load(model, plugins)).examples()
+    print_json_list(one.as_json() for one in review) if json else print_table([one.as_text() for one in review])
+    write_report("examples", report, recognizer, review)

@@ -29,6 +29,8 @@ def root(
 app.command()(teaching.learn)
 app.command()(answering.predict)
 app.command()(answering.match)
+app.command()(answering.examples)
+app.command()(answering.embed)
 app.command()(teaching.fit)
 app.command()(evaluating.evaluate)
 app.command()(comparing.compare)

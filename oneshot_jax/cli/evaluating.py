@@ -22,14 +22,21 @@ def evaluate(
     assignments: options.Set = None,
     json: options.Json = False,
     report: options.Report = None,
+    pixel_range: options.PixelRange = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Run a config's protocol on unseen classes, or score a saved model on labelled pictures."""
 
     changes = options.changes(assignments, {"seed": seed, "protocol.shots": shots, "protocol.repeats": repeats})
     subject = oneshot.load(config, plugins or ()) if shipped.is_model(config) else config
-    result = oneshot.evaluate(subject, data, changes=changes)
-    print_json(result.as_json()) if json else print_table(evaluation_table(result.rows))
+    result = oneshot.evaluate(subject, data, changes=changes | options.data_changes(pixel_range))
+    if json:
+        print_json(result.as_json())
+    else:
+        print_table(evaluation_table(result.rows))
+        if result.confusion:
+            print()
+            print_table(result.confusion.as_text())
     write_report("evaluation", report, result)
 
 

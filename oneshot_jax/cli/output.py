@@ -19,24 +19,29 @@ def print_json(document: Any) -> None:
 
 def print_json_list(items: Iterable[Any]) -> None:
     """An item at a time: thousands of queries against thousands of classes do not fit in memory as text."""
-    sys.stdout.write("[")
-    for number, item in enumerate(items):
-        sys.stdout.write(",\n" * bool(number) + json.dumps(item, allow_nan=False))
-    print("]")
+    opening = "["  # Not before there is an item, so that an early error prints nothing.
+    for item in items:
+        sys.stdout.write(opening + json.dumps(item, allow_nan=False))
+        opening = ",\n"
+    print("[]" if opening == "[" else "]")
+
+
+def print_rows(columns: Mapping[str, Iterable[str]], rows: Iterable[Mapping[str, str]]) -> None:
+    """A table, as its rows come. `columns` has, for each heading, the cells that decide its width."""
+    widths = {name: max(cell_len(printable(cell)) for cell in (name, *cells)) for name, cells in columns.items()}
+
+    def line(row: Mapping[str, str]) -> str:
+        cells = ((printable(row.get(name, "")), width) for name, width in widths.items())
+        return "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip()
+
+    for number, row in enumerate(rows):
+        if not number:
+            print(line({name: name for name in columns}))
+        print(line(row))
 
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
-    if not rows:
-        return
-
-    lines = [[printable(cell) for cell in line] for line in (rows[0], *(row.values() for row in rows))]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print(
-            "  ".join(
-                cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-            ).rstrip()
-        )
+    print_rows({name: [row.get(name, "") for row in rows] for name in (rows[0] if rows else ())}, rows)
 
 
 def write_report(name: str, path: Path | None, *results: Any) -> None:

@@ -9,6 +9,7 @@ lazy import jax
 import oneshot_jax as oneshot
 from oneshot_jax.cli import machines, options
 from oneshot_jax.runtime.errors import OneshotError, note
+lazy from oneshot_jax.data.boxes import as_box
 lazy from oneshot_jax.recognition.model_file import ChangedMeanwhile
 
 
@@ -30,12 +31,13 @@ def fit(
     extend: Annotated[str | None, Option(metavar="FILE", help="Add to this fit, up to the config's size.")] = None,
     seed: options.Seed = None,
     assignments: options.Set = None,
+    pixel_range: options.PixelRange = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Learn the prior from known classes."""
     earlier, changes = (
         oneshot.load(extend, plugins or ()) if extend else None,
-        options.changes(assignments, {"seed": seed}),
+        options.changes(assignments, {"seed": seed, **options.data_changes(pixel_range)}),
     )
     _save(oneshot.fit(config, data, background=background, extend=earlier, changes=changes), output)
 
@@ -44,24 +46,46 @@ def learn(
     model: options.Model,
     output: options.Output,
     paths: Annotated[
-        list[str] | None, Argument(metavar="PATH...", help="Class folders' parent, or pictures.")
+        list[str] | None,
+        Argument(metavar="PATH...", help="Class folders' parent, pictures, or a CSV or .npz file."),
     ] = None,
     label: Annotated[str | None, Option(metavar="NAME", help="All the pictures are of this one class.")] = None,
+    box: Annotated[
+        str | None, Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Learn only this part of each picture, in pixels.")
+    ] = None,
     forget: Annotated[list[str] | None, Option(metavar="LABEL", help="Drop a learned class first.")] = None,
+    remove: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Drop an example first: its picture, name or id.")
+    ] = None,
+    move: Annotated[
+        tuple[str, str] | None, Option(metavar="PATH LABEL", help="Give an example another label.")
+    ] = None,
+    rename: Annotated[
+        tuple[str, str] | None, Option(metavar="OLD NEW", help="Rename a class, or merge it into another.")
+    ] = None,
     thumbnails: Annotated[
         bool | None, Option(help="Keep a small copy of each example in the model, for reports, from now on.")
     ] = None,
+    pixel_range: options.PixelRange = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Add classes: each folder below a path, and each loose picture, is one."""
-    if not paths and not forget and thumbnails is None:
-        raise OneshotError("Give pictures to learn, or --forget LABEL.")
+    """Add classes, or mend them. Each folder below a path, and each loose picture, is a class."""
+    if not paths and (label is not None or box):
+        raise OneshotError("--label and --box need pictures to learn. To change an example's label, use --move.")
+    if not any([paths, forget, remove, move, rename, pixel_range, thumbnails is not None]):
+        raise OneshotError("Give pictures to learn, or one of --forget, --remove, --move and --rename.")
+    part = as_box(box, "--box") if box else None
     while True:
-        recognizer = oneshot.load(model, plugins or ())
+        recognizer = options.load(model, plugins, pixel_range)
         for unwanted in forget or ():
             recognizer = recognizer.forget(unwanted)
+        recognizer = recognizer.remove(remove) if remove else recognizer
+        recognizer = recognizer.move(*move) if move else recognizer
+        recognizer = recognizer.rename(*rename) if rename else recognizer
         if paths:
-            recognizer = recognizer.learn_many(paths if label is None else {label: paths})
+            recognizer = (
+                recognizer.learn_many(paths, part) if label is None else recognizer.learn(label, paths, part)
+            )
         try:
             return _save(recognizer, output, thumbnails)
         except ChangedMeanwhile:

@@ -90,6 +90,10 @@ class Config(Settings):
             found = found.get(name) if isinstance(found, dict) else None
         return found
 
+    def with_data(self, **settings: Any) -> "Config":
+        """A copy with other settings of the data. Unlike `with_changes`, it looks for no plugin again."""
+        return self.model_copy(update={"data": self.data.model_copy(update=settings)})
+
     def with_changes(self, changes: Mapping[str, Any], source: str = "changes") -> "Config":
         """A copy with settings changed by dotted key, as `--set` does."""
         return parse(self.table(), source, Origin(), changes) if changes else self

@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from oneshot_jax.data.folders import File, normalised
+from oneshot_jax.data.folders import File
+from oneshot_jax.data.labels import normalised
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.runtime.errors import OneshotError, note, suggestion
 
@@ -21,6 +22,8 @@ class Dataset:
     """Pictures of no class."""
     files: Sequence[File] = field(default=(), repr=False)
     """Everything at the source, for protocols that come with answer files."""
+    grouped: bool = False
+    """Whether parent folders are groups of classes. If not, a `/` in a label is a letter like any other."""
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -41,6 +44,11 @@ class Dataset:
             numbers[rows] = number
         return numbers
 
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each class's group number. Without groups, all are in one."""
+        return group_numbers(self.classes) if self.grouped else np.zeros(len(self.classes), int)
+
     def at(self, rows: Iterable[int]) -> list[Picture]:
         return [self.pictures[row] for row in rows]
 
@@ -54,6 +62,11 @@ class Dataset:
 
     def without(self, classes: Iterable[str]) -> "Dataset":
         return self.only(set(self.classes) - set(classes))
+
+    def with_background(self, name: str) -> "Dataset":
+        """The class of that name, if there is one, becomes pictures of no class."""
+        unlabelled = self.matching(name)
+        return replace(self.without(unlabelled), background=[*self.background, *self.only(unlabelled).pictures])
 
     def thinned(self, per_class: int) -> "Dataset":
         """Evenly spaced, since neighbouring files are often neighbouring views."""

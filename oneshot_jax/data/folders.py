@@ -3,23 +3,25 @@
 Archives are read in place and never unpacked, so none can write anywhere.
 """
 
-import contextlib
 import functools
 import io
+import lzma
 import os
+import re
 import tarfile
 import threading
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from oneshot_jax.data.labels import normalised
 from oneshot_jax.data.pictures import SUFFIXES
 from oneshot_jax.runtime import limits
 from oneshot_jax.runtime.errors import OneshotError
 
+_ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz|zst))?)$", re.IGNORECASE)
 _SMALL_ARCHIVE = 64 * 10**6
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", ".ipynb_checkpoints", "icon\r"}
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a misencoded name.
@@ -28,7 +30,7 @@ _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, O
 
 class File(NamedTuple):
     parts: tuple[str, ...]
-    """The path below the folder or archive."""
+    """The path below the folder or archive. An empty folder stands as a file in it, with no name."""
     name: str
     """What messages and results call it."""
     read: Callable[[], bytes]
@@ -36,6 +38,10 @@ class File(NamedTuple):
     @property
     def suffix(self) -> str:
         return os.path.splitext(self.parts[-1])[1].lower()
+
+    @property
+    def is_empty_folder(self) -> bool:
+        return not self.parts[-1]
 
 
 def check_exists(path: Path, remedy: str = "") -> None:
@@ -48,22 +54,23 @@ def check_exists(path: Path, remedy: str = "") -> None:
 
 
 def list_files(path: Path, archive_patterns: Sequence[str] = ()) -> list[File]:
-    """Everything in a folder or zip but system litter, in a fixed order.
+    """Everything in a folder or archive but system litter, in a fixed order.
 
-    A folder that holds zips matching `archive_patterns`, or zips and no pictures, stands for those zips.
+    A folder that holds archives matching `archive_patterns`, or archives and no pictures, stands for those.
     """
     check_exists(path)
     if not path.is_dir():
-        return _tidy(_zip_files(path))
+        is_tar = is_archive(path) and path.suffix.lower() != ".zip"
+        return _tidy(_tar_files(str(path), lambda: path.open("rb")) if is_tar else _zip_files(path))
     archives = sorted({found for pattern in archive_patterns for found in path.glob(pattern)})
     if not archives:
         files = _tidy(list(_folder_files(path)))
-        archives = [Path(file.name) for file in files if file.suffix == ".zip" and len(file.parts) == 1]
+        archives = [Path(file.name) for file in files if len(file.parts) == 1 and is_archive(Path(file.name))]
         if not archives or any(file.suffix in SUFFIXES for file in files):
             return files
     if len(archives) == 1:
         return list_files(archives[0])
-    return [file._replace(parts=(a.stem, *file.parts)) for a in archives for file in list_files(a)]
+    return [file._replace(parts=(without_suffix(a.name), *file.parts)) for a in archives for file in list_files(a)]
 
 
 def _is_litter(part: str) -> bool:
@@ -76,9 +83,17 @@ def is_litter(path: Path) -> bool:
     return _is_litter(whole.name) or any(part.lower() in _LITTER for part in whole.parts)
 
 
-def normalised(name: str) -> str:
-    """macOS stores accents decomposed; the same name must be the same label everywhere."""
-    return unicodedata.normalize("NFC", name)
+def is_archive(path: Path) -> bool:
+    return bool(_ARCHIVE_SUFFIX.search(path.name)) and not path.is_dir()
+
+
+def without_suffix(name: str) -> str:
+    return name[: found.start()] if (found := _ARCHIVE_SUFFIX.search(name)) else os.path.splitext(name)[0]
+
+
+def archive_members(path: Path) -> dict[str, File]:
+    """By the names that results give them."""
+    return {file.name: file for file in list_files(path)} if path.exists() else {}
 
 
 def _tidy(files: list[File]) -> list[File]:
@@ -100,6 +115,8 @@ def _folder_files(root: Path) -> Iterator[File]:
             for name in subfolders
             if not _is_litter(name) and not any(step.is_relative_to((here / name).resolve()) for step in route)
         ]
+        if parents and not subfolders and all(map(_is_litter, names)):
+            yield File((*parents, ""), folder, bytes)
         for name in names:
             if not _is_litter(name):
                 yield File((*parents, name), str(here / name), (here / name).read_bytes)
@@ -110,7 +127,10 @@ def _zip_files(path: Path) -> list[File]:
         archive = zipfile.ZipFile(path)
     except _ARCHIVE_ERRORS as error:
         raise OneshotError(f"{path}: not a folder or a readable zip ({error}).") from error
-    members = [member for member in archive.infolist() if not member.is_dir()]
+    # Some programs encode a folder's name unlike its files', which would make it look empty.
+    members = [
+        member for member in archive.infolist() if not member.is_dir() or _zip_name(member) == member.filename
+    ]
     if any(member.flag_bits & 1 for member in members):
         raise OneshotError(f"{path}: has a password. Unpack it first.")
     limits.ARCHIVE.check(total := sum(member.file_size for member in members), str(path))
@@ -126,40 +146,50 @@ def _zip_files(path: Path) -> list[File]:
     files = _members(str(path), [(_zip_name(m), functools.partial(kept, m)) for m in members])
     tars = [file for file in files if file.parts[-1].endswith(".tar.gz")]
     # Caltech-101 is published as a tarball inside a zip.
-    return _tar_files(tars[0]) if len(tars) == 1 and not any(f.suffix in SUFFIXES for f in files) else files
+    if len(tars) == 1 and not any(file.suffix in SUFFIXES for file in files):
+        return _tar_files(tars[0].name, lambda: io.BytesIO(tars[0].read()))
+    return files
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
-    if not member.flag_bits & 0x800:
-        # macOS writes UTF-8 names without setting the flag that says so.
-        with contextlib.suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
-    return member.filename
+    """A name in a legacy encoding keeps its bytes, as it would on disk, and is refused as a label."""
+    if member.flag_bits & 0x800 or member.filename != member.orig_filename.replace(os.sep, "/"):
+        return member.filename  # Declared as UTF-8, by the flag or in an extra field.
+    # macOS writes UTF-8 names without setting the flag that says so.
+    return member.filename.encode("cp437").decode(errors="surrogateescape")
 
 
-def _tar_files(file: File) -> list[File]:
+def _tar_files(name: str, opened: Callable[[], BinaryIO]) -> list[File]:
+    """A tarball can only be read from its start, so its files are held in memory."""
     members: list[tuple[str, Callable[[], bytes]]] = []
     held = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(file.read())) as archive:
+        with opened() as file, tarfile.open(fileobj=file, encoding="utf-8") as archive:
             for member in archive:
                 held += member.size
-                limits.MEMORY.check(held, file.name, "Unpack it first.")
-                if member.isfile() and (content := archive.extractfile(member)):
+                limits.MEMORY.check(held, name, "Unpack it first.")
+                if member.isdir():
+                    members.append((f"{member.name}/", bytes))
+                elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
                     members.append((member.name, functools.partial(bytes, content.read())))
-    except _ARCHIVE_ERRORS as error:
-        raise OneshotError(f"{file.name}: not a readable archive ({error}).") from error
-    return _members(file.name, members)
+    except (*_ARCHIVE_ERRORS, KeyError, lzma.LZMAError) as error:
+        raise OneshotError(f"{name}: not a readable archive ({error}).") from error
+    return _members(name, members)
 
 
 def _members(archive: str, members: list[tuple[str, Callable[[], bytes]]]) -> list[File]:
-    """An archive's files, less litter and the one folder that may wrap them."""
-    files = []
+    """An archive's files, less litter and the one folder that may wrap them. Folders' names end in a slash."""
+    files: list[File] = []
+    folders: list[File] = []
     for name, read in members:
         # `zip -r a.zip ../set` keeps the dots, and unzip drops them.
         parts = tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
         if parts and not any(map(_is_litter, parts)):
-            files.append(File(parts, f"{archive}/{'/'.join(parts)}", read))
+            (folders if name.endswith(("/", "\\")) else files).append(
+                File(parts, f"{archive}/{'/'.join(parts)}", read)
+            )
+    filled = {file.parts[:depth] for file in files + folders for depth in range(len(file.parts))}
+    files += [folder._replace(parts=(*folder.parts, "")) for folder in folders if folder.parts not in filled]
     content = [file for file in files if file.suffix in SUFFIXES] or files
     tops = {file.parts[0] if len(file.parts) > 1 else None for file in content}
     if len(tops) != 1 or None in tops:

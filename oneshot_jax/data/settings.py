@@ -2,10 +2,12 @@
 
 import os
 import re
+from dataclasses import replace
 
 from pydantic import ValidationInfo, field_validator
 
 from oneshot_jax.data.catalog import CATALOG
+from oneshot_jax.data.pictures import Picture
 from oneshot_jax.plugin import Origin, Settings, setting
 from oneshot_jax.runtime import registry
 
@@ -21,6 +23,20 @@ class DataSettings(Settings):
     background: str = setting("BACKGROUND_Google", "The folder, if there is one, that holds no class.")
     classes: tuple[str, ...] = setting((), "If any of these classes is there, use only them.")
     exclude: tuple[str, ...] = setting((), "Classes to leave out. * matches anything.")
+    groups: bool = setting(False, "Parent folders are groups of like classes, such as alphabets: hard rivals.")
+    pixel_range: tuple[float, float] | None = setting(
+        None, "Black and white in pictures of more than 8 bits, such as [0, 4095]."
+    )
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _black_first(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("black comes first, and must be below white")
+        return ends
+
+    def in_range(self, picture: Picture) -> Picture:
+        return replace(picture, pixel_range=self.pixel_range) if self.pixel_range else picture
 
     @field_validator("source")
     @classmethod

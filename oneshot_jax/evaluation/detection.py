@@ -14,6 +14,7 @@ from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.fair_pictures import Fair, trimmed
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.plugin import setting
+from oneshot_jax.preprocessing.validation import equal_error_rate
 from oneshot_jax.runtime.errors import OneshotError, note
 
 
@@ -115,6 +116,6 @@ class Detection(Protocol):
         for category in dict.fromkeys(episode.task for episode in episodes):
             own = [(s[:, 0], e.truth == 0) for e, s in zip(episodes, scores, strict=True) if e.task == category]
             asked = np.array([len(present) for _, present in own])
-            wrong = asked * [metrics.equal_error_rate(*episode) for episode in own]
+            wrong = asked * [equal_error_rate(found[present], found[~present]) for found, present in own]
             outcomes[category] = metrics.binary_outcome(wrong, asked, *map(np.concatenate, zip(*own, strict=True)))
         return outcomes

@@ -17,11 +17,6 @@ def roc(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return false_alarms / max(false_alarms[-1], 1), hits / max(hits[-1], 1)
 
 
-def equal_error_rate(scores: np.ndarray, positive: np.ndarray) -> float:
-    false_alarms, hits = roc(scores, positive)
-    return float(np.interp(1, false_alarms + hits, false_alarms))
-
-
 def best_threshold(scores: np.ndarray, gain: np.ndarray) -> float:
     """The threshold for which the `gain` of the scores above it is greatest."""
     levels, level = np.unique(-scores, return_inverse=True)

@@ -43,11 +43,17 @@ class NWay(Protocol):
     """N-way k-shot classification. With `untaught` classes, half the queries are of those."""
 
     test_classes: float = setting(0.4, "Classes kept for testing: a share, or a count.", gt=0)
-    ways: int = setting(20, "Classes taught in an episode. Fewer if there are not that many.", ge=2)
+    ways: int | None = setting(
+        None, "Classes taught in an episode. Unset, as many as can be, up to most_ways.", ge=2
+    )
+    most_ways: int = setting(20, "See ways.", ge=2)
     untaught: int = setting(0, "Further classes whose right answer is none of these.", ge=0)
     queries: int = setting(2, "Queries of each taught class in an episode.", ge=1)
     draws: int = setting(50, "Episodes in each repeat.", ge=1)
     within_groups: bool = setting(False, "Keep each episode to one parent folder, such as an alphabet.")
+
+    def for_other_data(self) -> "NWay":
+        return self.replace(ways=None, most_ways=self.ways or self.most_ways)
 
     def splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:
         dataset.require(classes=2, pictures=self.shots + 1, purpose="The n-way protocol")
@@ -70,10 +76,18 @@ class NWay(Protocol):
         test.require(classes=2 + bool(self.untaught), pictures=self.shots + 1, purpose="The n-way protocol")
         rng, classes = Stream.EPISODES.rng(seed), list(test.rows.values())
         groups = group_numbers(test.classes) * self.within_groups
-        size = min(self.ways + self.untaught, int(np.bincount(groups).max()))
+        wanted = (self.ways or self.most_ways) + self.untaught
+        size = min(wanted, int(np.bincount(groups).max()))
+        if self.ways and size < wanted:
+            others = f" with {self.untaught} untaught" * bool(self.untaught)
+            raise OneshotError(
+                f"protocol.ways = {self.ways}{others} needs {wanted} "
+                f"test classes{' in one folder' * self.within_groups}, and there are {size}. Ask for fewer, or "
+                "raise protocol.test_classes."
+            )
         if size < 2 + bool(self.untaught):
             raise OneshotError("protocol.within_groups needs a folder with several classes in it.")
-        untaught = max(size * self.untaught // (self.ways + self.untaught), bool(self.untaught))
+        untaught = max(size * self.untaught // wanted, bool(self.untaught))
         ways, episodes = size - untaught, []
         for number, group in enumerate(np.resize(np.flatnonzero(np.bincount(groups) >= size), self.draws)):
             chosen = [rng.permutation(classes[c]) for c in rng.permutation(np.flatnonzero(groups == group))[:size]]

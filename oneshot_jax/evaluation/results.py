@@ -12,8 +12,9 @@ from oneshot_jax.config.protocol import Episode, Outcome, Protocol
 from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
+from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.fitting.scorer import Scorer
-from oneshot_jax.runtime import trees
+from oneshot_jax.runtime import notebook, trees
 
 MEAN = "mean"
 
@@ -50,6 +51,20 @@ class Row:
     def as_json(self) -> dict[str, Any]:
         each = [float(outcome.wrong.sum() / outcome.asked.sum()) for outcome in self.outcomes]
         return {name: value for name, value in vars(self).items() if name != "outcomes"} | {"errors": each}
+
+    def as_text(self) -> dict[str, str]:
+        return {
+            "method": f"control: {self.name}" if self.is_control else self.name,
+            "task": self.task,
+            **{key: str(value) for key, value in self.settings.items()},
+            "error (95% interval)": with_interval(self),
+            "ECE": "" if self.calibration_error is None else f"{self.calibration_error:.3f}",
+            "log loss": "" if self.log_loss is None else f"{self.log_loss:.3f}",
+        }
+
+
+def with_interval(row: Row) -> str:
+    return f"{row.error:.2%} ({row.interval[0]:.1%} to {row.interval[1]:.1%})"
 
 
 def _row(entries: Sequence[Entry], task: str, settings: Mapping[str, Any]) -> Row:
@@ -99,19 +114,29 @@ class Exhibit(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` found. Errors are fractions."""
+
     config: Config
     rows: Sequence[Row]
     """The config's own model comes first."""
     seconds: float
     exhibits: Callable[[], list[Exhibit]] = field(default=list, repr=False)
     """Those of the first repeat."""
+    confusion: Confusion | None = None
+    """For a recognizer that has learned classes: which it took for which."""
+
+    def _repr_html_(self) -> str:
+        table = notebook.html_table("", self.rows, Row.as_text)
+        return table + (notebook.html_table("", self.confusion.as_text(), dict) if self.confusion else "")
 
     @property
     def error(self) -> float:
+        """The model's, on the protocol's main task."""
         return self.rows[0].error
 
     @property
     def interval(self) -> list[float]:
+        """The 95% interval of that error."""
         return self.rows[0].interval
 
     def find(self, name: str | None = None, task: str | None = None, **settings: Any) -> list[Row]:
@@ -132,11 +157,13 @@ class Evaluation:
         return sorted(self.find(task=task), key=lambda row: list(row.settings.values()))
 
     def as_json(self) -> dict[str, Any]:
+        """As `oneshot evaluate --json` prints it."""
         return {
             "error": self.error,
             "interval": self.interval,
             "calibration_error": self.rows[0].calibration_error,
             "rows": [row.as_json() for row in self.rows],
+            **(self.confusion.as_json() if self.confusion else {}),
             "seconds": self.seconds,
             "seed": self.config.seed,
             "config": self.config.table(),

@@ -1,7 +1,8 @@
 """Scoring a saved model on labelled pictures."""
 
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from oneshot_jax.config.protocol import Protocol
 from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.evaluation.controls import controls
 from oneshot_jax.evaluation.episodes import EpisodeRunner, contest
 from oneshot_jax.evaluation.n_way import choice_outcome
@@ -16,7 +18,7 @@ from oneshot_jax.evaluation.results import Entry, Evaluation, rows_of
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model import Known
 from oneshot_jax.recognition.recognizer import Recognizer
-from oneshot_jax.runtime.errors import OneshotError, note
+from oneshot_jax.runtime.errors import OneshotError, nearest, note
 from oneshot_jax.training import open_data
 
 
@@ -38,28 +40,39 @@ def _unseen(recognizer: Recognizer, dataset: Dataset, protocol: Protocol) -> Dat
     return dataset.select(row for row in range(len(dataset.pictures)) if row not in repeated)
 
 
-def _on_learned_labels(recognizer: Recognizer, dataset: Dataset) -> list[Entry]:
-    number = {label: position for position, label in enumerate(recognizer.labels)}
-    truth = np.array([number.get(label, -1) for label in dataset.labels] + [-1] * len(dataset.background))
-    if strangers := [label for label in dataset.classes if label not in number]:
+def _learned_as(learned: Sequence[str], classes: Sequence[str]) -> dict[str, int]:
+    """Each class's column, or -1. A label also stands for the one class whose path ends in it."""
+    columns = {label: column for column, label in enumerate(learned)}
+    found = {label: columns.get(label, -1) for label in classes}
+    ends = defaultdict(list)
+    for label in classes:
+        for depth in range(1, len(parts := label.split("/"))):
+            ends["/".join(parts[depth:])].append(label)
+    for end, (label, *others) in ends.items():
+        if end in columns and end not in found and not others and found[label] < 0:
+            found[label] = columns[end]
+    return found
+
+
+def _on_learned_labels(recognizer: Recognizer, dataset: Dataset) -> tuple[list[Entry], Confusion]:
+    learned = list(recognizer.labels)
+    columns = _learned_as(learned, dataset.classes)
+    truth = np.array([columns[label] for label in dataset.labels] + [-1] * len(dataset.background))
+    if strangers := [label for label in dataset.classes if columns[label] < 0]:
         note(
             f"{len(strangers)} class(es) were never taught, such as '{strangers[0]}': their "
-            "answer is none of these."
+            f"answer is none of these. {nearest(strangers[0], set(learned) - set(columns), 0.8)}".rstrip()
         )
-    predictions = recognizer.predict([*dataset.pictures, *dataset.background])
+    predictions = recognizer.predict_iter([*dataset.pictures, *dataset.background])
     posterior = np.array([list(prediction.probabilities.values()) for prediction in predictions])
-    outcome = choice_outcome(posterior, truth, np.arange(len(truth)) % 1000)
-    commonest = np.eye(len(number) + 1)[np.full(len(truth), np.bincount(truth + 1).argmax() - 1)]
-    return [
-        Entry(recognizer.config.model.kind, False, True, "learned labels", outcome),
-        Entry(
-            "the commonest answer",
-            True,
-            False,
-            "learned labels",
-            choice_outcome(commonest, truth, np.arange(len(truth)) % 1000),
-        ),
+    commonest, units = np.zeros_like(posterior), np.arange(len(truth)) % 1000
+    commonest[:, np.bincount(truth + 1).argmax() - 1] = 1
+    task = "learned labels"
+    entries = [
+        Entry(recognizer.config.model.kind, False, True, task, choice_outcome(posterior, truth, units)),
+        Entry("the commonest answer", True, False, task, choice_outcome(commonest, truth, units)),
     ]
+    return entries, Confusion.of(learned, truth, posterior.argmax(1))
 
 
 def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]) -> Evaluation:
@@ -69,16 +82,16 @@ def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]
             f"{fixed[0]} was fixed when the model was fitted. Only protocol, data and seed can change."
         )
     started = time.perf_counter()
-    config = recognizer.config.with_changes({"data.per_class": None, **changes})
+    config = recognizer.config.model_copy(update={"protocol": recognizer.config.protocol.for_other_data()})
+    config = config.with_changes({"data.per_class": None, **changes})
     dataset, protocol, own = (
         _unseen(recognizer, open_data(config, data), config.protocol),
         config.protocol,
         recognizer.scorer,
     )
     if recognizer.lessons:
-        return Evaluation(
-            config, rows_of(_on_learned_labels(recognizer, dataset), list, {}), time.perf_counter() - started
-        )
+        entries, confusion = _on_learned_labels(recognizer, dataset)
+        return Evaluation(config, rows_of(entries, list, {}), time.perf_counter() - started, confusion=confusion)
     scorers = {config.model.kind: own}
     if dataset.pictures:
         sample = dataset.thinned(5)

@@ -41,7 +41,7 @@ class FinishedRun:
         if not split.test.pictures:  # The test is then in files of the protocol's own.
             data += [trees.digest(file.read()).encode() for file in split.test.files]
         weights = None if config.features.trained else config.features.fit(split.known, split.seed)
-        run = [split.seed, config.data.known_pictures, with_controls, versions()]
+        run = [split.seed, config.data.known_pictures, split.known.grouped, with_controls, versions()]
         key = trees.digest(*parts, protocol, *data, weights, repr(run))
         self._path = cache_folder("runs") / key
 

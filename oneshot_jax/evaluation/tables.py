@@ -6,26 +6,12 @@ from typing import Any
 from oneshot_jax.evaluation.results import Row
 
 
-def with_interval(row: Row) -> str:
-    return f"{row.error:.2%} ({row.interval[0]:.1%} to {row.interval[1]:.1%})"
-
-
 def _number(value: float | None, digits: int = 3) -> str:
     return "" if value is None else f"{value:.{digits}f}"
 
 
 def evaluation_table(rows: Sequence[Row]) -> list[dict[str, str]]:
-    return [
-        {
-            "method": f"control: {row.name}" if row.is_control else row.name,
-            "task": row.task,
-            **{key: str(value) for key, value in row.settings.items()},
-            "error (95% interval)": with_interval(row),
-            "ECE": _number(row.calibration_error),
-            "log loss": _number(row.log_loss),
-        }
-        for row in rows
-    ]
+    return [row.as_text() for row in rows]
 
 
 def sides_table(comparison: dict[str, Any]) -> list[dict[str, str]]:

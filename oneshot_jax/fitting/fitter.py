@@ -1,13 +1,12 @@
 """Fitting a scorer on known classes, and calibrating it on classes that it did not train on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from oneshot_jax.data.dataset import Dataset, group_numbers, shuffled_by_group
+from oneshot_jax.data.dataset import Dataset, shuffled_by_group
 from oneshot_jax.fitting.calibration import fit_calibration
 from oneshot_jax.fitting.extraction import check_readable, extract
 from oneshot_jax.fitting.scorer import Scorer
@@ -20,11 +19,11 @@ lazy from oneshot_jax.config.schema import CalibrationSettings
 
 
 def held_out_classes(
-    classes: Sequence[str], settings: "CalibrationSettings", seed: int, keep_groups: bool = False
+    groups: np.ndarray, settings: "CalibrationSettings", seed: int, keep_groups: bool = False
 ) -> list[np.ndarray]:
     """The class numbers that each fold holds out, with classes of one group side by side."""
     rng = Stream.CALIBRATION_FOLDS.rng(seed)
-    groups, count = group_numbers(classes), settings.folds_for(len(classes))
+    count = settings.folds_for(len(groups))
     order = shuffled_by_group(groups, rng)
     share = 1 / count if count > 1 else settings.held_out
     if keep_groups or (groups.max() + 1) * share < 2:
@@ -53,7 +52,7 @@ class Fitter:
         self._features(scorer.features, held_out, scorer.state)
 
     def _folds(self, model: Model, settings: "CalibrationSettings") -> list[np.ndarray]:
-        return held_out_classes(self.known.classes, settings, self.seed, isinstance(model, optional.Grouped))
+        return held_out_classes(self.known.groups, settings, self.seed, isinstance(model, optional.Grouped))
 
     def _never_trained_on(self, model: Model, settings: "CalibrationSettings") -> tuple[int, ...]:
         folds = self._folds(model, settings) if settings.folds else []
@@ -88,7 +87,7 @@ class Fitter:
             background = signals
         elif held_out:
             background = trees.take(background, np.flatnonzero(~self._held_out_background(turn)))
-        groups = group_numbers(self.known.classes)
+        groups = self.known.groups
         known = Known(signals, self.known.class_numbers, background, self.seed, groups=groups)
         return known.of_classes(~np.isin(np.arange(len(groups)), held_out)) if held_out else known
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oneshot_jax.data.dataset import Dataset, group_numbers
+from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.fitting.calibration import Level, Trials
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.runtime import trees
@@ -49,7 +49,7 @@ def run_trials(
     codes = scorer.encode(trees.concatenate([trees.take(signals, np.concatenate(drawn)), background]))
     queries = np.concatenate([np.flatnonzero(is_query), len(classes) + np.arange(trees.length(background))])
     query_class = np.append(classes[is_query], np.full(trees.length(background), -1))
-    groups = group_numbers(known.classes)
+    groups = known.groups
     pools = {number: scorer.usable(codes, np.flatnonzero(classes == number)) for number in fold}
 
     def lesson(examples: np.ndarray) -> _Lesson:

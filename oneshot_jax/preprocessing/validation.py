@@ -37,6 +37,22 @@ def unit(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
+def equal_error_rate(same: Float[np.ndarray, " same"], different: Float[np.ndarray, " different"]) -> float:
+    """Where misses equal false alarms. Tied scores move together, and an empty side gives chance."""
+    if not len(same) or not len(different):
+        return 0.5
+    # Two plain sorts are many times as fast as a whole ROC curve, and this runs for every setting tried.
+    same, different = np.sort(same), np.sort(different)
+    levels = same[np.append(True, same[1:] > same[:-1])]
+    # The shares below, and then up to, each level: the corners of the curve.
+    misses, rejections = (
+        np.stack([np.searchsorted(scores, levels, "left"), np.searchsorted(scores, levels, "right")], 1).ravel()
+        / len(scores)
+        for scores in (same, different)
+    )
+    return float(np.interp(1, misses + rejections, misses))
+
+
 class Pairs:
     """Every pair of some pictures."""
 
@@ -48,12 +64,7 @@ class Pairs:
         """The equal-error rate of telling pairs apart by their cosine, given the pictures' inner products."""
         lengths = np.sqrt(np.maximum(products.diagonal(), 1e-30))
         cosines = (products / lengths / lengths[:, None]).ravel()
-        same, different = (np.sort(cosines[side]) for side in self._sides)
-        if not len(same):
-            return 0.5
-        # Two plain sorts are ten times as fast as a whole ROC curve, and this runs for every setting tried.
-        false_alarms = 1 - np.searchsorted(different, same) / len(different)
-        return float(np.maximum(np.arange(len(same)) / len(same), false_alarms).min())
+        return equal_error_rate(*(cosines[side] for side in self._sides))
 
 
 def pair_error(vectors: Float[np.ndarray, "pictures d"], classes: Int[np.ndarray, " pictures"]) -> float:

@@ -29,6 +29,10 @@ class Example(NamedTuple):
     box: tuple[int, int, int, int] | None = None
     file_digest: bytes = b""
 
+    @property
+    def id(self) -> str:
+        return self.digest.hex()[:12]
+
 
 class Lesson(NamedTuple):
     """One learned class."""
@@ -71,7 +75,8 @@ def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:
 
 def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
     """Examples are sorted by content and copies count once, so the order of teaching never matters."""
-    by_digest = {example.digest: example for example in reversed(examples)}
+    best_first = sorted(examples, key=lambda example: not example.thumbnail)
+    by_digest = {example.digest: example for example in reversed(best_first)}
     distinct = tuple(by_digest[digest] for digest in sorted(by_digest))
     codes = scorer.encode(trees.stack([example.signals for example in distinct]))
     if faults := scorer.unusable(codes):
@@ -79,3 +84,12 @@ def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
             "\n".join(f"{distinct[row].name} cannot be an example: {why}." for row, why in faults.items())
         )
     return Lesson(distinct, trees.to_host(scorer.learn(codes)))
+
+
+def scores(scorer: Scorer, lessons: Sequence[Lesson], codes: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Log Bayes factors, queries x lessons: raw, and calibrated."""
+    raw = scorer.raw_many([lesson.posterior for lesson in lessons], codes)
+    columns = (
+        scorer.calibrated(own, one.posterior, len(one.examples)) for own, one in zip(raw.T, lessons, strict=True)
+    )
+    return raw, np.stack(list(columns), 1)

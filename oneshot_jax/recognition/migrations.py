@@ -20,10 +20,23 @@ def _describe_examples(header: Header, arrays: Arrays) -> None:
         arrays[f"lesson{number}/file_digests"] = arrays[f"lesson{number}/digests"]
 
 
+def _state_groups(header: Header, arrays: Arrays) -> None:
+    """A `/` in the known labels always made groups."""
+    header["config"]["data"]["groups"] = True
+
+
+def _add_unit_of_arrays(header: Header, arrays: Arrays) -> None:
+    """Arrays were centred, and never rescaled."""
+    if header["config"]["features"]["kind"] in ("vectors", "region-arrays"):
+        arrays["state/centre"], arrays["state/unit"] = arrays.pop("state"), np.array(1.0)
+
+
 # By the format that they lead from, in the order in which they run.
 MIGRATIONS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
         _describe_examples,
+        _state_groups,
+        _add_unit_of_arrays,
     ],
 }
 FORMAT = max(MIGRATIONS) + 1

@@ -1,193 +1,282 @@
 """The object that users hold: a fitted model and the classes it has been taught."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oneshot_jax.data.folders import normalised
+from oneshot_jax.data.boxes import as_box
+from oneshot_jax.data.examples import as_examples
+from oneshot_jax.data.given import find, is_labelled_pair
+from oneshot_jax.data.labels import as_label
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.data.sources import as_pictures, conflicts, named_pictures
+from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
-from oneshot_jax.recognition import storage
-from oneshot_jax.recognition.lessons import Example, Lesson, teach, thumbnail
-from oneshot_jax.runtime import trees
+from oneshot_jax.recognition import queries, storage
+from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
+from oneshot_jax.recognition.lessons import Example, file_name, scores, teach, thumbnail
+from oneshot_jax.recognition.predictions import Prediction, Predictions, finite_or_none
+from oneshot_jax.recognition.review import Review, review
+from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.devices import job_map
-from oneshot_jax.runtime.errors import OneshotError, suggestion
+from oneshot_jax.runtime.errors import OneshotError, note, suggestion
 from oneshot_jax.runtime.files import PathLike
 from oneshot_jax.runtime.progress import track
 
 
-def _finite_or_none(value: float) -> float | None:
-    return value if value > -np.inf else None
-
-
 class Match(NamedTuple):
+    """Whether two pictures show the same thing."""
+
     same: bool
     probability: float
-    """That the two pictures show the same thing."""
+    """That they do."""
     log_bayes_factor: float | None
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    path: str
-    label: str | None
-    """`None` for none of the learned classes."""
-    probability: float
-    """Of that answer."""
-    picture: Picture = field(repr=False)
-    # Rows of arrays that all the predictions of a call share: a dict each would not fit in memory.
-    _labels: Sequence[str] = field(repr=False)
-    _log_bayes_factors: np.ndarray = field(repr=False)
-    _probabilities: np.ndarray = field(repr=False)
-
-    @property
-    def log_bayes_factors(self) -> dict[str, float | None]:
-        """`None` where the picture cannot hold the thing."""
-        return dict(zip(self._labels, map(_finite_or_none, self._log_bayes_factors.tolist()), strict=True))
-
-    @property
-    def probabilities(self) -> dict[str | None, float]:
-        """The posterior over the labels and `None`."""
-        return dict(zip([*self._labels, None], self._probabilities.tolist(), strict=True))
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "path": self.path,
-            "label": self.label,
-            "probability": self.probability,
-            "probability_of_none": float(self._probabilities[-1]),
-            "log_bayes_factors": self.log_bayes_factors,
-        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recognizer(storage.Contents):
-    """Never changed in place: `learn` and `forget` return a new one."""
+    """A fitted model and the classes that it has learned. `fit` and `load` give one.
+
+    It is never changed in place: `learn`, `forget` and the like return a new one. A picture is a path, an array or
+    tensor, a PIL image, bytes or an open file. Several are a list or iterator of those, a folder, an archive, a CSV
+    file or an `.npz`. A label is text or a number, and is kept as text.
+    """
 
     def __repr__(self) -> str:
         return f"<Recognizer: {self.config.model.kind} on {self.config.features.kind}, {self.labels}>"
+
+    def _repr_html_(self) -> str:
+        def cells(label: str) -> notebook.Cells:
+            examples = self.lessons[label].examples
+            return {"": examples[0].thumbnail, "label": label, "examples": str(len(examples))}
+
+        kinds = f"{self.config.model.kind} on {self.config.features.kind}"
+        return notebook.html_table(f"Recognizer: {kinds}, {len(self.lessons)} class(es)", list(self.lessons), cells)
 
     @property
     def labels(self) -> dict[str, int]:
         """Each learned label, with its number of examples."""
         return {label: len(lesson.examples) for label, lesson in self.lessons.items()}
 
-    def _pictures(self, pictures: Any) -> list[Picture]:
-        return as_pictures(pictures, self.config.features.array_rank)
+    def with_pixel_range(self, black: float, white: float) -> "Recognizer":
+        """State the range of pictures of more than 8 bits, such as `(0, 4095)`. It is saved with the model."""
+        if not -np.inf < black < white < np.inf:
+            raise OneshotError(f"A pixel range is black and then a greater white, not {black} and {white}.")
+        return replace(self, config=self.config.with_data(pixel_range=(float(black), float(white))))
 
-    def learn(self, label: str, examples: Any) -> "Recognizer":
-        """Add a class, or more examples of one already learned."""
-        return self.learn_many({label: examples})
+    def _pictures(self, given: Any) -> Iterable[Picture]:
+        """A list, unless what is given can only be read as it comes."""
+        rank, is_listed = self.config.features.array_rank, isinstance(given, Sequence | os.PathLike)
+        if is_labelled_pair(given):
+            found: Iterable[Picture] = as_examples(given, rank).pictures
+        else:
+            found = (one.picture for one in find(given, rank, each=is_listed or hasattr(given, "__array__")))
+        pictures = map(self.config.data.in_range, found)
+        return list(pictures) if is_listed else pictures
 
-    def learn_many(self, examples: Any) -> "Recognizer":
-        """Add classes from a dict of labels to pictures, or from paths.
+    def _spellings(self) -> dict[str, str]:
+        """By its tidy form, each label as it is kept. A format 1 model's may have outer spaces."""
+        return {label.strip(): label for label in self.lessons} | {label: label for label in self.lessons}
+
+    def _learned(self, label: Any) -> str:
+        if isinstance(label, str) and label in self.lessons:
+            return label
+        if (text := as_label(label, "A class")) not in (spellings := self._spellings()):
+            raise OneshotError(f"'{text}' has not been learned. {suggestion(text, self.lessons)}")
+        return spellings[text]
+
+    def learn(self, label: str | int, examples: Any, box: Sequence[float] | None = None) -> "Recognizer":
+        """Add a class, or more examples of one already learned.
+
+        `box` is the part of each picture that shows the thing: left, top, right and bottom, in pixels of the
+        upright picture.
+        """
+        return self.learn_many({as_label(label, "A class"): examples}, box)
+
+    def learn_many(self, examples: Any, box: Sequence[float] | None = None) -> "Recognizer":
+        """Add classes from paths, a dict of labels to pictures, or a tuple `(pictures, labels)`.
 
         Below a path, each folder is a class, and each loose picture is a class named by its stem.
-        Given several folders or zips, each one's name is its pictures' label, or the start of it.
+        Given several folders or archives, each one's name is its pictures' label, or the start of it.
         """
-        if isinstance(examples, Mapping):
-            given = {label: self._pictures(pictures) for label, pictures in examples.items()}
-            if empty := [label for label, pictures in given.items() if not pictures]:
-                raise OneshotError(f"No examples were given for '{empty[0]}'.")
-            named = [(label, picture) for label, pictures in given.items() for picture in pictures]
-        else:
-            named = named_pictures(examples, self.config.features.array_rank)
-        if not named or not all(isinstance(label, str) and label.strip() for label, _ in named):
-            raise OneshotError("Learning needs pictures, each with a label that is some text.")
-        pictures = [picture for _, picture in named]
-        signals = self.scorer.signals(pictures)
-        small = read_all(lambda picture: b"" if self.config.features.array_rank else thumbnail(picture), pictures)
-        added = defaultdict(list)
-        for row, (label, picture) in enumerate(named):
-            example = Example(
-                picture.name, picture.digest, trees.take(signals, row), small[row], None, picture.digest
-            )
-            added[normalised(label)].append(example)
+        dataset = as_examples(examples, self.config.features.array_rank)
+        if not isinstance(examples, Mapping):
+            dataset = dataset.with_background(self.config.data.background)
+        if dataset.background:
+            note(f"Passed over {len(dataset.background)} picture(s) of no class in {self.config.data.background}.")
+        if not dataset.pictures:
+            raise OneshotError("Learning needs pictures, each with a label.")
+        added, spellings = defaultdict(list), self._spellings()
+        for label, example in zip(dataset.labels, self.as_examples(dataset.pictures, box), strict=True):
+            added[spellings.get(label, label)].append(example)
         return self.with_examples(added)
 
+    def as_examples(self, pictures: Sequence[Picture], box: Sequence[float] | None = None) -> list[Example]:
+        pictures = [self.config.data.in_range(picture) for picture in pictures]
+        if box is not None:
+            pictures = [replace(picture, box=picture.box or as_box(box, picture.name)) for picture in pictures]
+        signals, takes_arrays = signals_of(self.scorer, pictures), self.config.features.array_rank
+        small = read_all(lambda picture: b"" if takes_arrays or picture.is_vector else thumbnail(picture), pictures)
+        return [
+            Example(
+                picture.name, picture.digest, trees.take(signals, row), small[row], picture.box, picture.file_digest
+            )
+            for row, picture in enumerate(pictures)
+        ]
+
     def with_examples(self, added: Mapping[str, Sequence[Example]]) -> "Recognizer":
-        """Relearn, from the prior, each class that gains examples."""
         examples = {label: list(lesson.examples) for label, lesson in self.lessons.items()}
         for label, new in added.items():
             examples[label] = [*examples.get(label, []), *new]
         every = [(label, example) for label in examples for example in examples[label]]
         for rows in conflicts((example.digest for _, example in every), [label for label, _ in every]):
             places = " and ".join(f"{every[row][1].name} ('{every[row][0]}')" for row in rows)
-            raise OneshotError(f"One picture is given two labels: {places}.")
-        taught = track(job_map(lambda label: teach(self.scorer, examples[label]), added), "Learning", len(added))
-        lessons = {**self.lessons, **dict(zip(added, taught, strict=True))}
-        return replace(self, lessons=dict(sorted(lessons.items())))
+            raise OneshotError(f"One picture is given two labels: {places}. To change its label, move it.")
+        return self._relearned({label: examples[label] for label in added})
 
-    def _check_learned(self, label: str) -> None:
-        if label not in self.lessons:
-            raise OneshotError(f"'{label}' has not been learned. {suggestion(label, self.lessons)}")
+    def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> "Recognizer":
+        """Each from the prior, with just these examples. A class that is left with none is dropped."""
+        left = {label: examples for label, examples in classes.items() if examples}
+        taught = track(job_map(lambda label: teach(self.scorer, left[label]), left), "Learning", len(left))
+        lessons = {label: lesson for label, lesson in self.lessons.items() if label not in classes}
+        return replace(self, lessons=dict(sorted((lessons | dict(zip(left, taught, strict=True))).items())))
 
-    def forget(self, label: str) -> "Recognizer":
-        self._check_learned(label := normalised(label))
-        return replace(self, lessons={name: kept for name, kept in self.lessons.items() if name != label})
+    def forget(self, label: str | int) -> "Recognizer":
+        """Drop a class."""
+        return self._relearned({self._learned(label): ()})
 
-    def _odds(self, prior_odds: float | Mapping[str, float] | None) -> Any:
+    def rename(self, old: str | int, new: str | int) -> "Recognizer":
+        """Give a class another label. If a class has that label already, the two become one."""
+        old, new = self._learned(old), as_label(new, "The new name")
+        others = self.forget(old)
+        if new in others._spellings():
+            return others.with_examples({others._learned(new): self.lessons[old].examples})
+        return replace(self, lessons=dict(sorted({**others.lessons, new: self.lessons[old]}.items())))
+
+    def _named_examples(self, given: Any) -> list[Example]:
+        every = [example for lesson in self.lessons.values() for example in lesson.examples]
+        if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
+            return [example for one in given for example in self._named_examples(one)]
+        if isinstance(given, str | os.PathLike) and not os.path.exists(name := os.fspath(given)):
+            found = [example for example in every if name in (example.id, example.name, file_name(example.name))]
+            if len(found) != 1:
+                fault = (
+                    f"{len(found)} examples have that name"
+                    if found
+                    else "no such file, and no example's name or id"
+                )
+                raise OneshotError(f"{name}: {fault}. Give the picture, or an id from `oneshot examples`.")
+            return found
+        found = []
+        for picture in self._pictures(given):
+            if not (
+                own := [e for e in every if e.file_digest == picture.file_digest and picture.box in (None, e.box)]
+            ):
+                raise OneshotError(
+                    f"{picture.name} is not one of the examples, or has changed since it was learned."
+                )
+            found += own
+        return found
+
+    def _without(self, examples: Sequence[Example]) -> "Recognizer":
+        digests = {example.digest for example in examples}
+        left = {
+            label: [e for e in lesson.examples if e.digest not in digests] for label, lesson in self.lessons.items()
+        }
+        return self._relearned(
+            {label: left[label] for label, count in self.labels.items() if len(left[label]) < count}
+        )
+
+    def remove(self, examples: Any) -> "Recognizer":
+        """Drop examples, given as pictures or by the names or ids that `examples` lists.
+
+        A picture is known by its content, wherever it now lies. A class that loses its last example is dropped.
+        """
+        return self._without(self._named_examples(examples))
+
+    def move(self, examples: Any, label: str | int) -> "Recognizer":
+        """Give examples, named as for `remove`, another label, which may be new."""
+        moved, label = self._named_examples(examples), as_label(label, "The new label")
+        return self._without(moved).with_examples({self._spellings().get(label, label): moved})
+
+    def examples(self) -> Review:
+        """Every example, judged without itself. Those that look mislabelled come first."""
+        return review(self.scorer, self.lessons, self._odds(None))
+
+    def _odds(self, prior_odds: float | Mapping[Any, float] | None) -> Any:
         if prior_odds is None:
             return self.scorer.prior_same() / (1 - self.scorer.prior_same())
         odds: Any = prior_odds
         if isinstance(prior_odds, Mapping):
-            for label in prior_odds:
-                self._check_learned(label)
-            odds = np.array([prior_odds.get(label, 1 / len(self.lessons)) for label in self.lessons], float)
+            given = {self._learned(label): value for label, value in prior_odds.items()}
+            odds = np.array([given.get(label, 1 / len(self.lessons)) for label in self.lessons], float)
         if not np.all(odds > 0) or (np.ndim(odds) and np.isinf(odds).any()):
             raise OneshotError(f"Prior odds must be above zero, and finite for a label, not {prior_odds}.")
         return odds
 
-    def predict(self, pictures: Any, prior_odds: float | Mapping[str, float] | None = None) -> list[Prediction]:
+    def _predict_batch(self, pictures: Sequence[Picture], odds: Any) -> list[Prediction]:
+        codes, labels = self.scorer.encode(signals_of(self.scorer, pictures)), list(self.lessons)
+        raw, factors = scores(self.scorer, list(self.lessons.values()), codes)
+        posteriors, answers = class_probabilities(factors, odds), [*labels, None]
+        best = posteriors.argmax(1)
+        return [
+            Prediction(picture.name, answers[column], float(rows[-1][column]), picture, labels, *rows)
+            for picture, column, *rows in zip(pictures, best, raw, factors, posteriors, strict=True)
+        ]
+
+    def predict(
+        self, pictures: Any, prior_odds: float | Mapping[Any, float] | None = None, *, skip_broken: bool = False
+    ) -> Predictions:
         """The likeliest answer for each picture: a learned label, or none of them.
 
         `prior_odds` are those of any learned class against none: 1 by default, and infinite to rule none
-        out. A dict gives the odds of single labels against none.
+        out. A dict gives the odds of single labels against none. With `skip_broken`, a file that cannot be
+        read gives a `Skipped` in its place, instead of an error.
         """
+        return Predictions(self.predict_iter(pictures, prior_odds, skip_broken=skip_broken))
+
+    def predict_iter(
+        self,
+        pictures: Any,
+        prior_odds: float | Mapping[Any, float] | None = None,
+        *,
+        skip_broken: bool = False,
+        batch: int = queries.BATCH,
+    ) -> Iterator[Any]:
+        """As `predict`, but yields the answers as they come, and holds only `batch` pictures at a time."""
         if not self.lessons:
             raise OneshotError("This model has learned no classes yet. Teach it some with `learn`.")
-        odds, queries = self._odds(prior_odds), self._pictures(pictures)
-        if not queries:
-            return []
-        codes, labels = self.scorer.codes(queries), list(self.lessons)
-
-        def score(lesson: Lesson) -> np.ndarray:
-            return self.scorer.log_bayes_factors(lesson.posterior, len(lesson.examples), codes)
-
-        # For a few pictures, threads cost more than they save.
-        scores = (job_map if len(queries) > 8 else map)(score, self.lessons.values())
-        factors = np.stack(list(track(scores, "Scoring", len(labels))), 1)
-        posteriors, answers = class_probabilities(factors, odds), [*labels, None]
-        return [
-            Prediction(
-                picture.name,
-                answers[posterior.argmax()],
-                float(posterior.max()),
-                picture,
-                labels,
-                row,
-                posterior,
-            )
-            for picture, row, posterior in zip(queries, factors, posteriors, strict=True)
-        ]
+        odds, features = self._odds(prior_odds), self.config.features
+        return queries.each_result(
+            features, lambda some: self._predict_batch(some, odds), self._pictures(pictures), skip_broken, batch
+        )
 
     def match(self, first: Any, second: Any, prior_odds: float | None = None) -> Match:
-        """Does the second picture show the thing in the first?"""
-        log_odds, pair = np.log(self._odds(prior_odds)), [self._pictures(one) for one in (first, second)]
+        """Does the second picture show the thing in the first? `prior_odds` are those of a match."""
+        log_odds, pair = np.log(self._odds(prior_odds)), [list(self._pictures([one])) for one in (first, second)]
         if any(len(one) != 1 for one in pair):
             raise OneshotError(f"Matching takes two single pictures, not {len(pair[0])} and {len(pair[1])}.")
         example, query = pair[0][0], pair[1][0]
-        signals = self.scorer.signals([example, query])
-        lesson = teach(self.scorer, [Example(example.name, b"", trees.take(signals, 0), b"")])
+        signals = signals_of(self.scorer, [example, query])
+        lesson = teach(self.scorer, [Example(example.name, b"", trees.take(signals, 0))])
         codes = self.scorer.encode(trees.take(signals, slice(1, 2)))
         factor = float(self.scorer.log_bayes_factors(lesson.posterior, 1, codes)[0])
         probability = float(sigmoid(factor + log_odds)) if factor > -np.inf else 0.0
-        return Match(probability > 0.5, probability, _finite_or_none(factor))
+        return Match(probability > 0.5, probability, finite_or_none(factor))
+
+    def embed(self, pictures: Any) -> Embedding:
+        """The model's features of each picture, with the labels that `learn_many` would give them."""
+        dataset = as_examples(pictures, self.config.features.array_rank, required=False)
+        if not (found := list(map(self.config.data.in_range, dataset.pictures))):
+            raise OneshotError("There are no pictures to embed.")
+        rows = queries.each_result(self.config.features, lambda some: vectors_of(self.scorer, some), found, False)
+        return Embedding(
+            np.stack(list(rows)), np.array(dataset.labels), np.array([picture.name for picture in found])
+        )
 
     def save(self, path: PathLike, thumbnails: bool | None = None) -> None:
         """Write one safetensors file, atomically. `oneshot_jax.load` reads it.

@@ -1,6 +1,5 @@
 """One page of text, tables and plots, with nothing outside the file."""
 
-import base64
 import io
 import json
 import warnings
@@ -17,6 +16,7 @@ from oneshot_jax.evaluation.results import versions
 from oneshot_jax.model import Plots
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.runtime.files import PathLike, write_atomically
+from oneshot_jax.runtime.notebook import embedded
 
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "font.size": 9}
 
@@ -40,13 +40,9 @@ def rendered(plot: Callable[[Axes], None]) -> bytes:
     return png.getvalue()
 
 
-def _embedded(picture: bytes) -> str:
-    return f"data:image/{'png' if picture[1:4] == b'PNG' else 'jpeg'};base64,{base64.b64encode(picture).decode()}"
-
-
 def write_page(path: PathLike, title: str, sections: Sequence[Section], settings: Any) -> None:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters |= {"rendered": rendered, "embedded": _embedded}
+    environment.filters |= {"rendered": rendered, "embedded": embedded}
     environment.tests["picture"] = lambda cell: isinstance(cell, bytes)
     record = json.dumps({"settings": settings, "versions": versions()}, indent=1, ensure_ascii=False)
     page = environment.get_template("page.html").render(title=printable(title), sections=sections, record=record)

@@ -9,9 +9,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image, ImageOps
 
 from oneshot_jax.evaluation import metrics
+from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.results import Exhibit, Row
 from oneshot_jax.inference.summary import Summary
+from oneshot_jax.recognition.predictions import NONE_OF_THESE
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.workflow.agreement import columns
@@ -85,6 +87,19 @@ def reliability(axes: Axes, rows: Mapping[str, Row]) -> None:
         axes.plot(claimed, observed, "o-", label=f"{plain(name)} (ECE {row.calibration_error:.3f})")
     axes.set(xlabel="probability claimed", ylabel="share that came true")
     axes.legend()
+
+
+def confusion_matrix(axes: Axes, confusion: Confusion) -> None:
+    """Shaded by each true label's share of answers."""
+    counts, labels = confusion.counts, [plain((label or NONE_OF_THESE)[-24:]) for label in confusion.labels]
+    axes.imshow(counts / np.maximum(counts.sum(1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1.6)
+    if len(labels) <= 30:
+        size = min(130 / len(labels), 9)
+        axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=size)
+        axes.set_yticks(range(len(labels)), labels, fontsize=size)
+        for row, column in np.argwhere(counts).tolist():
+            axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=size)
+    axes.set(xlabel="answer", ylabel="true label")
 
 
 def roc_curves(axes: Axes, rows: Mapping[str, Row]) -> None:

@@ -1,23 +1,17 @@
-"""The pages of `evaluate`, `compare` and `predict`."""
+"""The pages of `evaluate`, `compare`, `predict` and `examples`."""
 
-import io
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-from matplotlib.colors import TABLEAU_COLORS
-from PIL import Image, ImageDraw
-
 from oneshot_jax.evaluation import tables
 from oneshot_jax.evaluation.pairs import Pairs
-from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row
+from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row, with_interval
 from oneshot_jax.model import Plots, optional
-from oneshot_jax.recognition.lessons import teach, thumbnail
 from oneshot_jax.recognition.recognizer import Prediction, Recognizer
-from oneshot_jax.report import plots
+from oneshot_jax.recognition.review import Review
+from oneshot_jax.report import contact_sheets, plots
 from oneshot_jax.report.page import Section, write_page
-from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.runtime.files import PathLike
 from oneshot_jax.workflow.comparison import Comparison
@@ -57,9 +51,13 @@ def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
             figures["ROC curves"] = partial(plots.roc_curves, rows=calibrated)
     summary = (
         f"On {first.decisions:,} decisions about pictures it had not seen, {first.name} erred on "
-        f"{tables.with_interval(first)}."
+        f"{with_interval(first)}."
     )
     sections = [Section("Results", [summary], tables.evaluation_table(evaluation.rows), figures)]
+    if confusion := evaluation.confusion:
+        table = [{heading: printable(cell) for heading, cell in row.items()} for row in confusion.as_text()]
+        matrix: Plots = {"The confusion matrix": partial(plots.confusion_matrix, confusion=confusion)}
+        sections += [Section("Confusions", plots=matrix), Section("Each class's errors", table=table)]
     sections += [
         Section("The data and the model", plots=exhibit_plots(exhibit)) for exhibit in evaluation.exhibits()
     ]
@@ -109,42 +107,13 @@ def comparison_report(comparison: Comparison, path: PathLike) -> None:
     )
 
 
-def _with_circles(jpeg: bytes, circles: np.ndarray) -> bytes:
-    image, png = Image.open(io.BytesIO(jpeg)).convert("RGB"), io.BytesIO()
-    colours = list(TABLEAU_COLORS.values())
-    for part, (x, y, radius) in enumerate(circles * (image.width * image.height) ** 0.5):
-        if np.isfinite(radius):
-            ImageDraw.Draw(image).circle((x, y), radius, outline=str(colours[part % len(colours)]), width=2)
-    image.save(png, "PNG")
-    return png.getvalue()
-
-
 def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction], path: PathLike) -> None:
-    """A contact sheet: each query beside the nearest example of its likeliest class."""
-    scorer, has_pictures = recognizer.scorer, recognizer.config.features.array_rank is None
-    likeliest = [max(recognizer.labels, key=prediction.probabilities.__getitem__) for prediction in predictions]
-    table: dict[int, dict[str, str | bytes]] = {}
-    for label in set(likeliest):
-        rows, lesson = [row for row, own in enumerate(likeliest) if own == label], recognizer.lessons[label]
-        codes = scorer.codes([predictions[row].picture for row in rows])
-        alone = [scorer.raw(teach(scorer, [example]).posterior, codes) for example in lesson.examples]
-        circles = scorer.locate(lesson.posterior, codes)
-        for position, (row, nearest) in enumerate(zip(rows, np.argmax(alone, 0), strict=True)):
-            prediction, example = predictions[row], lesson.examples[nearest]
-            query = thumbnail(prediction.picture, (224, 160)) if has_pictures else b""
-            table[row] = {
-                "query": (query if circles is None else _with_circles(query, trees.take(circles, position)))
-                if query
-                else "",
-                "file": printable(prediction.path),
-                "answer": "(none of these)" if prediction.label is None else printable(prediction.label),
-                "probability": f"{prediction.probability:.1%}",
-                "nearest example": example.thumbnail or "",
-                "its label and file": printable(f"{label}: {example.name}"),
-            }
+    """Each query with its answer, the runner-up and the nearest example, from the least sure answer."""
     write_page(
-        path,
-        "Predictions",
-        [Section(f"{len(predictions)} pictures", table=[table[row] for row in sorted(table)])],
-        recognizer.config.table(),
+        path, "Predictions", contact_sheets.of_predictions(recognizer, predictions), recognizer.config.table()
     )
+
+
+def examples_report(recognizer: Recognizer, review: Review, path: PathLike) -> None:
+    """What `recognizer.examples()` gave, with those that look mislabelled first."""
+    write_page(path, "Examples", [contact_sheets.of_examples(recognizer, review)], recognizer.config.table())

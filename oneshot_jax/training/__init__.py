@@ -9,7 +9,10 @@ import numpy as np
 from oneshot_jax.config.loading import load_config
 from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.sources import as_pictures, conflicts, open_dataset
+from oneshot_jax.data.given import as_pictures
+from oneshot_jax.data.outliers import far_out
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.data.sources import conflicts, open_dataset
 from oneshot_jax.fitting.extraction import check_readable, read_all
 from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.model import optional
@@ -18,12 +21,38 @@ from oneshot_jax.recognition.recognizer import Recognizer
 from oneshot_jax.runtime.errors import OneshotError, note
 
 
+def _without_outliers(dataset: Dataset) -> Dataset:
+    pictures = [*dataset.pictures, *dataset.background]
+    if not (far := set(far_out(read_all(Picture.array, pictures)))):
+        return dataset
+    note(
+        f"Left out {len(far)} array(s) that lie over a hundred times as far out as the others, such as "
+        f"{pictures[min(far)].name}. Does a number in it stand for a missing value?"
+    )
+    return _keeping(dataset, [row for row in range(len(pictures)) if row not in far])
+
+
+def _keeping(dataset: Dataset, rows: list[int]) -> Dataset:
+    """Background pictures are numbered on from the labelled ones."""
+    count = len(dataset.pictures)
+    dataset = replace(dataset, background=[dataset.background[row - count] for row in rows if row >= count])
+    return dataset.select(row for row in rows if row < count)
+
+
 def open_data(config: Config, data: Any, background: Any = None, most: int | None = None) -> Dataset:
     """The config's data, or the user's in its place, with no picture in it twice."""
     rank = config.features.array_rank
     dataset = open_dataset(data, config.data, rank).within(most)
     if background is not None:
         dataset = replace(dataset, background=as_pictures(background, rank))
+    dataset = replace(
+        _without_outliers(dataset) if rank else dataset,
+        grouped=dataset.grouped or isinstance(config.model, optional.Grouped),
+    )
+    in_range = config.data.in_range
+    dataset = replace(
+        dataset, pictures=[*map(in_range, dataset.pictures)], background=[*map(in_range, dataset.background)]
+    )
     pictures, count = [*dataset.pictures, *dataset.background], len(dataset.pictures)
     # Known pictures may also be given as background on purpose, as they are when there is none.
     checked = pictures if background is None else pictures[:count]
@@ -42,9 +71,7 @@ def open_data(config: Config, data: Any, background: Any = None, most: int | Non
         note(f"Left out one picture with two labels: {' and '.join(pictures[row].name for row in rows)}.")
     if alike := repeats - {row for rows in copies for row in rows}:
         note(f"Left out {len(alike)} copies of other pictures in their class, such as {pictures[min(alike)].name}.")
-    kept = [row for row in range(len(pictures)) if row not in doubtful]
-    dataset = replace(dataset, background=[pictures[row] for row in kept if row >= count])
-    return dataset.select(row for row in kept if row < count)
+    return _keeping(dataset, [row for row in range(len(pictures)) if row not in doubtful])
 
 
 def _check_extensible(earlier: Recognizer, config: Config, known: KnownPictures) -> None:
@@ -70,11 +97,14 @@ def fit(
 ) -> Recognizer:
     """Learn a prior from known classes.
 
-    `config` is a path, a shipped name or a dict, and `changes` alters it by dotted key. `data` is a folder
-    or zip with a folder a class, a dict from label to pictures, or a tuple (pictures, labels). `extend` is
-    an earlier fit to add to; its classes are relearned.
+    `config` is a path, a shipped name or a dict, and `changes` alters it by dotted key. `data` is a folder or
+    archive with a folder for each class, a CSV or `.npz` file, a dict from label to pictures, or a tuple
+    `(pictures, labels)`. `background` is pictures of no class. `extend` is an earlier fit to add to; its classes
+    are relearned.
     """
     config = load_config(config, changes)
+    if extend:  # The same classes must be held out as before.
+        config = config.with_data(groups=extend.config.data.groups)
     dataset = open_data(config, data, background, config.data.known_pictures)
     known, fitter = KnownPictures.of(dataset), Fitter(dataset, config.seed)
     if extend:

@@ -11,12 +11,12 @@ from oneshot_jax.config.loading import load_config
 from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation.detection import halves, shuffled
-from oneshot_jax.evaluation.metrics import equal_error_rate
 from oneshot_jax.evaluation.results import versions
 from oneshot_jax.fitting.extraction import check_files
 from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.inference.summary import Budget, Summary, timed
+from oneshot_jax.preprocessing.validation import equal_error_rate
 from oneshot_jax.runtime import registry, trees
 from oneshot_jax.runtime.errors import OneshotError, note, suggestion
 from oneshot_jax.training import open_data
@@ -114,7 +114,7 @@ class _Trial:
             name or summary.method,
             summary,
             scores,
-            None if scores is None else equal_error_rate(scores, self.present),
+            None if scores is None else equal_error_rate(scores[self.present], scores[~self.present]),
         )
 
 

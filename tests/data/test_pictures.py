@@ -1,17 +1,21 @@
 import io
 import struct
 import weakref
+import zlib
+from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import pillow_heif
 import pytest
 from helpers import scenery
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, ImageSequence
 
 from oneshot_jax import OneshotError
+from oneshot_jax.data.boxes import Box
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.data.sources import as_pictures
 from oneshot_jax.runtime.threads import cores
 
 RGB = scenery(0, 60, 40)
@@ -90,7 +94,14 @@ def test_arrays_of_any_usual_type_are_the_same_picture(array):
         (GREY * np.nan, "NaN"),
         (Image.fromarray(GREY * np.float32("nan")), "NaN"),
         (GREY - 100.0, r"0\.\.1 or 0\.\.255"),
-        (Image.fromarray(GREY * np.int32(1000)), r"0\.\.65535"),
+        (Image.fromarray(GREY * np.int32(1000)), "--pixel-range"),
+        ((RGB / 255 - 0.45) / 0.22, "normalised"),
+        ((RGB / 510 + 0.05) / 0.22, "normalised"),
+        (RGB / 127.5 - 1, "normalised"),
+        (np.where(np.arange(60) + np.arange(40)[:, None], GREY / 255, 90), "--pixel-range"),
+        (GREY * np.uint16(16), "fewer bits.*--pixel-range"),
+        (np.zeros((3, 40, 60)), r"channels first, or 3 grey"),
+        (np.vstack([RGB.transpose(2, 0, 1), np.full((1, 40, 60), 255)]), r"channels first, or 4 grey"),
         (GREY[0], "height x width"),
         (Image.new("L", (0, 5)), "no pixels"),
     ],
@@ -166,9 +177,10 @@ def twelve_bits(grey):
         (grey_tiff((~GREY * np.uint16(257)).astype("<u2").tobytes(), 16, black_is_zero=False), GREY),
         (grey_tiff(twelve_bits(GREY), 12), GREY),
         (b"P5 60 40 1023\n" + np.rint(GREY / 255 * 1023).astype(">u2").tobytes(), GREY),
-        (b"P5 60 40 65535\n" + GREY.astype(">u2").tobytes(), np.rint(GREY / 257).astype(np.uint8)),
+        (b"P5 60 40 65535\n" + (GREY // 8 * np.uint16(257)).astype(">u2").tobytes(), GREY // 8),
+        (b"P5 60 40 1020\n" + (GREY // 8 * np.uint16(4)).astype(">u2").tobytes(), GREY // 8),
     ],
-    ids=["white is zero", "12 bits", "10 bits", "dark"],
+    ids=["white is zero", "12 bits", "10 bits", "dark", "dark 10 bits"],
 )
 def test_deep_grey_has_the_scale_that_its_file_declares(content, expected):
     assert_array_equal(Picture("a", lambda: content).image(), expected)
@@ -257,3 +269,120 @@ def test_decoded_pictures_are_not_kept(fitted, tmp_path, monkeypatch):
     monkeypatch.setattr(Picture, "image", counted)
     fitted.learn("a", tmp_path).predict(tmp_path)
     assert max(held) <= cores()
+
+
+class Tensor:
+    """As much of one of torch's as is used: one that carries gradients cannot be converted until it is detached."""
+
+    def __init__(self, array, is_detached=False):
+        self.array, self.is_detached = array, is_detached
+
+    def __array__(self, *_, **__):
+        assert self.is_detached
+        return self.array
+
+    def detach(self):
+        return Tensor(self.array, True)
+
+    def cpu(self):
+        return self
+
+    def is_floating_point(self):
+        return False
+
+
+def test_channels_may_come_first_in_tensors_batches_and_lists():
+    first = RGB.transpose(2, 0, 1)
+    for given in (Tensor(first), first[None], [first], jnp.asarray(first / 255)[None]):
+        assert_array_equal(decoded(given), RGB)
+    assert [picture.size for picture in as_pictures(np.stack([first] * 3))] == [(60, 40)] * 3
+    assert len(as_pictures(np.stack([scenery(seed)[..., 0] for seed in range(4)]))) == 4
+
+
+def test_bytes_and_open_files_are_pictures(tmp_path):
+    path, written = saved(tmp_path, Image.fromarray(RGB), "a.png"), io.BytesIO()
+    Image.fromarray(RGB).save(written, "PNG")
+    with path.open("rb") as file:
+        for given in (path.read_bytes(), written, file):
+            assert_array_equal(decoded(given), RGB)
+
+
+def test_an_iterator_that_reuses_one_object_gives_each_frame(tmp_path):
+    def camera():
+        buffer = np.empty_like(RGB)
+        for frame in frames:
+            buffer[:] = frame
+            yield buffer
+
+    frames = [RGB, ~RGB, RGB // 2]
+    first, *others = map(Image.fromarray, frames)
+    with Image.open(saved(tmp_path, first, "a.tif", save_all=True, append_images=others)) as film:
+        for given in (camera(), ImageSequence.Iterator(film)):
+            assert_array_equal([picture.image() for picture in as_pictures(given)], frames)
+
+
+def test_a_stray_value_in_a_picture_of_fractions_is_clipped():
+    fractions, expected = RGB / 255, RGB.copy()
+    fractions[0, 0, 0], expected[0, 0, 0] = 1.6, 255
+    assert_array_equal(decoded(fractions), expected)
+
+
+def test_a_sparse_or_dark_picture_of_floats_is_still_of_0_to_255():
+    sparse = np.where(GREY.max() == GREY, 254.6, 0)
+    assert_array_equal(decoded(sparse)[..., 0], np.rint(sparse))
+    assert_array_equal(decoded(GREY // 40 * 1.0), decoded(GREY // 40))
+
+
+def png_of_16_bit_colour(numbers):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in numbers)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 60, 40, 16, 2, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("white", [1023, 4095])
+def test_few_bits_in_a_16_bit_file_are_refused_until_their_range_is_stated(tmp_path, white):
+    grey, colour = (np.rint(pixels / 255 * white).astype(np.uint16) for pixels in (GREY, RGB))
+    greys = [saved(tmp_path, Image.fromarray(grey), name) for name in ("a.png", "a.tif", "a.pgm")]
+    colours = [png_of_16_bit_colour(colour), b"P6 60 40 65535\n" + colour.astype(">u2").tobytes(), colour]
+    for picture, expected in zip(as_pictures([*greys, *colours]), [GREY] * 3 + [RGB] * 3, strict=True):
+        with pytest.raises(OneshotError, match="--pixel-range 0,4095"):
+            picture.image()
+        assert_array_equal(replace(picture, pixel_range=(0, white)).image(), expected)
+        with pytest.raises(OneshotError, match="outside the stated"):
+            replace(picture, pixel_range=(0, white // 2)).image()
+    assert_array_equal(decoded(png_of_16_bit_colour(RGB * np.uint16(257))), RGB)
+
+
+def test_a_heic_that_describes_its_colours_by_codes_equals_the_srgb_copy(tmp_path):
+    heif = pillow_heif.from_pillow(Image.fromarray(display_p3(RGB)[0]))
+    heif.save(tmp_path / "a.heic", quality=-1, chroma=444, color_primaries=12, transfer_characteristics=13)
+    assert np.abs(decoded(tmp_path / "a.heic") - RGB).mean() < 1.5
+
+
+@pytest.mark.parametrize(("transfer", "coded"), [(16, 0.58), (18, 0.75)], ids=["PQ", "HLG"])
+def test_the_reference_white_of_high_dynamic_range_is_white(transfer, coded):
+    image = Image.fromarray(np.rint([[255 * coded, 240 * coded]]).astype(np.uint8))
+    image.info["nclx_profile"] = {"color_primaries": 9, "transfer_characteristics": transfer}
+    ((white, darker),) = decoded(image)[..., 0]
+    assert 210 < darker < 245 < 252 < white
+
+
+def test_a_200_megapixel_jpeg_is_decoded_at_a_smaller_size(tmp_path):
+    path = saved(tmp_path, Image.new("L", (16320, 12240), 90), "a.jpg")
+    assert (as_pictures(path)[0].size, decoded(path).shape) == ((16320, 12240), (1530, 2040, 3))
+
+
+@pytest.mark.parametrize(("name", "zoom"), [("a.png", 1), ("a.tif", 1), ("a.jpg", 80)])
+def test_a_box_is_in_pixels_of_the_upright_picture_at_its_full_size(tmp_path, name, zoom):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = Image.fromarray(np.rot90(GREY)).resize((40 * zoom, 60 * zoom), Image.Resampling.NEAREST)
+    (picture,) = as_pictures(saved(tmp_path, stored, name, exif=exif))
+    part = replace(picture, box=Box(*(zoom * side for side in (20, 5, 60, 35))))
+    assert np.abs(np.asarray(part.image().resize((40, 30), Image.Resampling.BOX), int) - GREY[5:35, 20:]).mean() < 1
+    assert (part.size, part.whole().digest) == ((60 * zoom, 40 * zoom), picture.digest)
+    with pytest.raises(OneshotError, match="outside the upright picture"):
+        replace(picture, box=Box(0, 0, 10, 41 * zoom)).image()

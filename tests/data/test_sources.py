@@ -5,13 +5,16 @@ import unicodedata
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import CHOPPING, write_folder
+from helpers import CHOPPING, factors, write_folder
 
 import oneshot_jax as oneshot
 from oneshot_jax.data.dataset import Dataset
+from oneshot_jax.data.examples import as_examples
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.data.settings import DataSettings
-from oneshot_jax.data.sources import as_pictures, named_pictures, open_dataset
+from oneshot_jax.data.sources import open_dataset
 from oneshot_jax.training import open_data
 
 LABELS = ["Greek/character01", "Latin/character01", "café au lait", "螺丝"]
@@ -128,7 +131,7 @@ def test_a_misspelt_class_and_an_empty_selection_are_named(folder):
 
 
 def labels_of(paths):
-    return sorted({label for label, _ in named_pictures(paths)})
+    return as_examples(paths).classes
 
 
 def test_paths_that_share_a_name_stay_distinct_classes(folder):
@@ -182,8 +185,15 @@ def test_a_misspelt_exclusion_is_noted_but_one_for_other_data_is_not(folder, cap
 
 @pytest.mark.parametrize(
     "labels",
-    [["1", "2"], np.array([b"1", b"2"]), np.array([[1], [2]]), [np.array(1), np.array(2)]],
-    ids=["text", "bytes", "column", "scalars"],
+    [
+        ["1", "2"],
+        np.array([b"1", b"2"]),
+        np.array([[1], [2]]),
+        [np.array(1), np.array(2)],
+        [1.0, 2.0],
+        [" 1", "2\xa0"],
+    ],
+    ids=["text", "bytes", "column", "scalars", "floats", "spaces"],
 )
 def test_labels_of_any_usual_type_are_the_same_text(labels):
     assert open_dataset((np.eye(2), labels), DataSettings(), 1).classes == ["1", "2"]
@@ -192,7 +202,10 @@ def test_labels_of_any_usual_type_are_the_same_text(labels):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ((np.eye(2), ["a", np.nan]), "label is missing"),
+        *(
+            ((np.eye(2), ["a", missing]), "Row 1: the label is missing")
+            for missing in (np.nan, "", " ", None, pd.NA)
+        ),
         ((np.eye(2), ["a"]), "2 pictures and 1 labels"),
         ({"a": np.eye(2), "b": []}, "No pictures were given for 'b'"),
     ],
@@ -202,8 +215,76 @@ def test_missing_labels_and_pictures_are_refused(data, message):
         open_dataset(data, DataSettings(), 1)
 
 
-def test_numbers_that_would_overflow_are_refused():
-    vectors = np.random.default_rng(0).normal(size=(8, 3))
-    vectors[5, 1] = np.finfo(np.float32).max
-    with pytest.raises(oneshot.OneshotError, match="missing values"):
-        oneshot.fit({"features": {"kind": "vectors"}, "model": {"kind": "gaussian"}}, (vectors, np.arange(8) // 2))
+VECTORS = {"features": {"kind": "vectors"}, "model": {"kind": "gaussian"}, "calibration": {"lessons": 16}}
+
+
+def clusters():
+    rng, classes = np.random.default_rng(0), np.arange(120) // 6
+    return rng.normal(size=(20, 10))[classes] + 0.4 * rng.normal(size=(120, 10)), classes
+
+
+def answers(vectors, labels, changes=None):
+    fitted = oneshot.fit(VECTORS, (vectors[:96], labels[:96]), changes=changes)
+    return factors(fitted.learn_many((vectors[96::6], np.arange(4))), vectors[96:])
+
+
+@pytest.mark.parametrize("far", [1e9, -9999, 3e38])
+def test_a_far_out_row_is_named_and_changes_nothing_else(far, caplog):
+    vectors, classes = clusters()
+    vectors[5, 1] = far
+    assert answers(vectors, classes).argmax(1).tolist() == (classes[96:] - 16).tolist()
+    assert "array 5." in caplog.text
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_the_scale_of_vectors_does_not_matter(scale):
+    vectors, classes = clusters()
+    np.testing.assert_allclose(answers(vectors * scale, classes), answers(vectors, classes), atol=0.02)
+
+
+def test_a_slash_in_labels_changes_nothing_unless_groups_are_asked_for():
+    vectors, classes = clusters()
+    plain, nested = ([f"kind{number // 4}{mark}{number % 4}" for number in classes] for mark in ("", "/"))
+    assert (answers(vectors, nested) == answers(vectors, plain)).all()
+    assert (answers(vectors, nested, {"data.groups": True}) != answers(vectors, plain)).any()
+
+
+@pytest.mark.parametrize("kind", ["gztar", "tar", "xztar"])
+def test_a_tarball_is_the_same_as_its_folder(folder, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "a", kind, tmp_path, "set")
+    assert (contents(archive), labels_of(archive)) == (contents(folder), LABELS)
+
+
+def test_a_zip_in_a_legacy_encoding_is_refused(folder, tmp_path):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in ("????/a.png", "nut/b.png"):
+            archive.writestr(name, (folder / "螺丝/00.png").read_bytes())
+    (tmp_path / "a.zip").write_bytes(packed.getvalue().replace(b"????", "螺丝".encode("gbk")))
+    for read in (contents, labels_of):
+        with pytest.raises(oneshot.OneshotError, match="legacy encoding"):
+            read(tmp_path / "a.zip")
+
+
+def test_an_empty_class_folder_is_named(folder, tmp_path):
+    (folder / "washer").mkdir()
+    (folder / "washer/.DS_Store").touch()
+    for path in (folder, shutil.make_archive(tmp_path / "a", "zip", folder)):
+        for read in (contents, labels_of):
+            with pytest.raises(oneshot.OneshotError, match="washer: this class's folder holds no pictures"):
+                read(path)
+        assert len(as_pictures(path)) == 8
+
+
+@pytest.mark.parametrize("stem", ["IMG_0001", "DSC01234", "PXL_20240101_101010123", "20240101_101010", "image (2)"])
+def test_a_cameras_names_are_not_labels(folder, stem):
+    (folder / "螺丝/00.png").rename(folder / f"螺丝/{stem}.png")
+    assert labels_of(folder) == LABELS
+    for paths in ([folder / "螺丝"], folder.glob("螺丝/*")):
+        with pytest.raises(oneshot.OneshotError, match="--label"):
+            labels_of(paths)
+
+
+def test_product_numbers_are_labels(tmp_path):
+    for stem in (stems := ["0001", "4006381333931", "DSC-RX100", "P1000001", "SKU_0001"]):
+        (tmp_path / f"{stem}.jpg").touch()
+    assert labels_of(tmp_path) == stems

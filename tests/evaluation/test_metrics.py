@@ -7,6 +7,7 @@ from sklearn.metrics import roc_curve
 
 from oneshot_jax.config.protocol import Outcome
 from oneshot_jax.evaluation import metrics
+from oneshot_jax.preprocessing.validation import equal_error_rate
 
 
 @given(st.integers(0, 2**31))
@@ -17,13 +18,13 @@ def test_equal_error_rate_and_best_threshold_match_scikit_learns_roc(seed):
     crossing = optimize.brentq(
         lambda x: 1 - x - np.interp(x, false_alarms + 1e-12 * np.arange(len(hits)), hits), 0, 1
     )
-    assert metrics.equal_error_rate(scores, positive) == pytest.approx(crossing, abs=1e-6)
+    assert equal_error_rate(scores[positive], scores[~positive]) == pytest.approx(crossing, abs=1e-6)
     wrong = (scores > metrics.best_threshold(scores, np.where(positive, 1, -1))) != positive
     assert wrong.sum() == pytest.approx((35 * false_alarms + 25 * (1 - hits)).min())
 
 
 def test_scores_that_say_nothing_are_at_chance():
-    assert metrics.equal_error_rate(np.full(10, -np.inf), np.arange(10) < 5) == 0.5
+    assert equal_error_rate(np.full(5, -np.inf), np.full(5, -np.inf)) == 0.5
 
 
 def test_calibration_error_is_the_gap_between_claim_and_truth():

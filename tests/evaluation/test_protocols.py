@@ -5,7 +5,7 @@ from PIL import Image
 
 import oneshot_jax as oneshot
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.evaluation.detection import Detection
 from oneshot_jax.evaluation.n_way import NWay
 from oneshot_jax.evaluation.pairs import Pairs
@@ -136,3 +136,10 @@ def test_an_uncalibrated_model_never_gets_a_threshold_from_the_test(symbols):
     scores = [np.array([[2.0], [1.0]])] * 2
     model, control = (Pairs().judge(episodes, scores, False, is_control)["pairs"] for is_control in (False, True))
     assert (model.wrong.sum(), control.wrong.sum()) == (2, 0)
+
+
+def test_ways_that_are_asked_for_are_run_or_refused(symbols, fitted):
+    with pytest.raises(oneshot.OneshotError, match="ways = 50 needs 50 test classes, and there are 10"):
+        oneshot.evaluate(CHOPPING, symbols, changes={"protocol": {"kind": "n-way", "ways": 50}})
+    assert len(NWay().episodes(next(NWay().splits(symbols, 0)))[0].examples) == 10
+    assert NWay(ways=50).for_other_data() == NWay(most_ways=50)

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from oneshot_jax.config.schema import CalibrationSettings
+from oneshot_jax.data.dataset import group_numbers
 from oneshot_jax.fitting.calibration import Level, Trials, class_probabilities, fit_calibration
 from oneshot_jax.fitting.fitter import held_out_classes
 
@@ -55,6 +56,6 @@ def test_class_probabilities_follow_bayes_rule():
 
 def test_folds_cover_every_class_once_and_mix_a_few_groups():
     classes = [f"{group}/{number}" for group in "ab" for number in range(20)]
-    folds = held_out_classes(classes, CalibrationSettings(folds=4), 0)
+    folds = held_out_classes(group_numbers(classes), CalibrationSettings(folds=4), 0)
     assert sorted(np.concatenate(folds)) == list(range(40))
     assert all(3 <= np.sum(fold < 20) <= 7 for fold in folds)

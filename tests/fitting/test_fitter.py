@@ -49,7 +49,7 @@ def test_long_vectors_keep_their_dimensions_in_each_of_many_small_groups():
 
 def test_with_enough_classes_one_fold_is_held_out_for_good():
     settings = CalibrationSettings(folds=5, enough=8)
-    folds = [held_out_classes(list(map(str, range(count))), settings, 0) for count in (10, 100)]
+    folds = [held_out_classes(np.zeros(count, int), settings, 0) for count in (10, 100)]
     assert [[len(fold) for fold in own] for own in folds] == [[2] * 5, [20]]
 
 

@@ -4,10 +4,11 @@ import tracemalloc
 import jax
 import numpy as np
 import pytest
-from helpers import CHOPPING, CMIM, compilations, factors, scenery
+from helpers import CHOPPING, CMIM, compilations, factors, scenery, write_folder
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import oneshot_jax as oneshot
 from oneshot_jax.testing import check_contract
@@ -38,7 +39,7 @@ def test_probabilities_sum_to_one_and_follow_the_prior_odds(taught, unseen):
 @given(st.lists(st.integers(0, 11), min_size=1, max_size=20))
 def test_the_order_and_batching_of_queries_do_not_matter(taught, unseen, rows):
     pictures = np.array(next(iter(unseen.values())))
-    assert_allclose(factors(taught, pictures[rows]), factors(taught, pictures)[rows], atol=1e-3)
+    assert_allclose(factors(taught, pictures[rows, ..., None]), factors(taught, pictures)[rows], atol=1e-3)
 
 
 def test_a_picture_given_twice_counts_once_and_cannot_have_two_labels(fitted, unseen):
@@ -75,3 +76,29 @@ def test_a_thousand_calls_do_not_grow_memory(fitted):
         tracemalloc.stop()
     assert after[0] - before[0] < 200_000
     assert after[1] <= before[1]
+
+
+def test_labels_that_differ_only_in_spelling_are_one_class(fitted, unseen):
+    pictures, decomposed = next(iter(unseen.values())), "cafe\N{COMBINING ACUTE ACCENT}"
+    taught = fitted.learn_many({"café ": pictures[0], decomposed: pictures[1], 7: pictures[2]})
+    assert taught.learn(np.int64(7), pictures[3]).labels == {"7": 2, "café": 2}
+    assert taught.predict(pictures[4], {decomposed: 1e30, 7: 1})[0].label == "café"
+    with pytest.raises(oneshot.OneshotError, match="label is missing"):
+        fitted.learn(" ", pictures[0])
+
+
+def test_the_background_folder_is_no_class(fitted, symbols, tmp_path):
+    write_folder(tmp_path, symbols.only(symbols.classes[20:22]).thinned(1))
+    (tmp_path / symbols.classes[20]).rename(tmp_path / "BACKGROUND_Google")
+    assert list(fitted.learn_many(tmp_path).labels) == symbols.classes[21:22]
+
+
+def test_each_file_that_is_named_gets_an_answer_or_an_error(taught, tmp_path):
+    for name in (names := ["a.png", "upload", "scan.2024"]):
+        Image.fromarray(scenery(0)).save(tmp_path / name, "PNG")
+    paths = [str(tmp_path / name) for name in names]
+    (tmp_path / "notes.txt").write_text("x")
+    assert [prediction.path for prediction in taught.predict(paths)] == paths
+    assert sorted(prediction.path for prediction in taught.predict(tmp_path.glob("*"))) == sorted(paths)
+    with pytest.raises(oneshot.OneshotError, match=r"notes\.txt"):
+        taught.predict([*paths, tmp_path / "notes.txt"])

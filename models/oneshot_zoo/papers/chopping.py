@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oneshot_jax.evaluation.results import Evaluation
-from oneshot_jax.evaluation.tables import with_interval
+from oneshot_jax.evaluation.results import Evaluation, with_interval
 from oneshot_jax.report import plots
 from oneshot_jax.report.page import Section
 from oneshot_jax.report.reports import exhibit_plots

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from oneshot_jax.evaluation.results import Evaluation
-from oneshot_jax.evaluation.tables import with_interval
+from oneshot_jax.evaluation.results import Evaluation, with_interval
 from oneshot_jax.report import plots
 from oneshot_jax.report.page import Section
 from oneshot_jax.report.reproduction import Claim, Experiment, Findings, Paper, versus

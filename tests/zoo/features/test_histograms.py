@@ -3,7 +3,7 @@ from helpers import scenery
 from numpy.testing import assert_allclose
 
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
 from oneshot_zoo.features import histograms
 from oneshot_zoo.features.edges.with_colours import EdgesAndColours

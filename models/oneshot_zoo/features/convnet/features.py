@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
-from oneshot_jax.data.dataset import Dataset, group_numbers
+from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.model import Features, Known
@@ -66,7 +66,7 @@ class Convnet(Training, Features):
     def fit(self, known: Dataset, seed: int) -> State:
 
         known.require(classes=2, pictures=2, purpose="Training a network")
-        (pixels, grey), groups = trees.stack(read_all(self.prepare, known.pictures)), group_numbers(known.classes)
+        (pixels, grey), groups = trees.stack(read_all(self.prepare, known.pictures)), known.groups
         everything = Known(pixels, known.class_numbers, None, seed, groups=groups)
         spared = [
             texture_blend.spared_classes(len(groups), number, seed) if self.texture is None else np.zeros(0, int)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
 from oneshot_zoo.features.edges.rectangles import STEPS, EdgeRectangles
 

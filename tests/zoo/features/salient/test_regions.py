@@ -4,7 +4,7 @@ from helpers import compilations, scenery
 from skimage.filters import rank
 from skimage.morphology import disk
 
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features.salient import kadir_brady

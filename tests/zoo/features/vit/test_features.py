@@ -9,7 +9,7 @@ from helpers import ROOT, scenery
 from PIL import Image
 
 import oneshot_jax as oneshot
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
 from oneshot_zoo.features.vit.features import Dinov2Embedding, Dinov2Regions, SiglipEmbedding
 from oneshot_zoo.features.vit.framing import framed

@@ -1,0 +1,92 @@
+"""A recognizer's examples, each judged as if it were a new picture."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oneshot_jax.fitting.calibration import class_probabilities
+from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.recognition.lessons import Example, Lesson, scores, teach
+from oneshot_jax.runtime import notebook, trees
+from oneshot_jax.runtime.progress import track
+
+_FOLDS = 10  # A larger class is relearned without a tenth of its examples at a time.
+
+
+class Reviewed(NamedTuple):
+    """One example, and what the recognizer would make of it had it not been taught."""
+
+    label: str
+    name: str
+    id: str
+    """Names this example to `remove` and `move`, even if its file has gone."""
+    box: tuple[int, int, int, int] | None
+    probability: float | None
+    """Of its own label. `None` for a class's only example, which leaves nothing to judge it by."""
+    looks_like: str | None
+    """Another label, if that is the likeliest answer. The example may then be mislabelled."""
+    thumbnail: bytes
+    """A JPEG, or empty."""
+
+    def __repr__(self) -> str:
+        return f"Reviewed({', '.join(f'{name}={value!r}' for name, value in self.as_json().items())})"
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "thumbnail"}
+
+    def as_text(self) -> dict[str, str]:
+        return {
+            "label": self.label,
+            "file": self.name + (f" [{','.join(map(str, self.box))}]" if self.box else ""),
+            "id": self.id,
+            "probability": "" if self.probability is None else f"{self.probability:.3f}",
+            "looks like": self.looks_like or "",
+        }
+
+
+class Review(list[Reviewed]):
+    """A list of `Reviewed`: those that look mislabelled, then the others from the most doubtful."""
+
+    def _repr_html_(self) -> str:
+        return notebook.html_table(
+            f"{len(self):,} example(s)", self, lambda one: {"": one.thumbnail, **one.as_text()}
+        )
+
+
+def _codes(scorer: Scorer, examples: list[Example]) -> Any:
+    return scorer.encode(trees.stack([example.signals for example in examples]))
+
+
+def _held_out_factors(scorer: Scorer, lesson: Lesson, codes: Any) -> np.ndarray:
+    folds, factors = np.arange(len(lesson.examples)) % _FOLDS, np.empty(len(lesson.examples))
+    for fold in np.unique(folds):
+        others = teach(
+            scorer, [example for example, own in zip(lesson.examples, folds, strict=True) if own != fold]
+        )
+        factors[folds == fold] = scores(scorer, [others], trees.take(codes, np.flatnonzero(folds == fold)))[1][:, 0]
+    return factors
+
+
+def review(scorer: Scorer, lessons: Mapping[str, Lesson], prior_odds: float) -> Review:
+    if not lessons:
+        return Review()
+    labels, examples = list(lessons), [example for lesson in lessons.values() for example in lesson.examples]
+    own = np.repeat(np.arange(len(labels)), [len(lesson.examples) for lesson in lessons.values()])
+    _, factors = scores(scorer, list(lessons.values()), codes := _codes(scorer, examples))
+    for column, lesson in track(enumerate(lessons.values()), "Reviewing", len(labels)):
+        if len(rows := np.flatnonzero(own == column)) > 1:
+            factors[rows, column] = _held_out_factors(scorer, lesson, trees.take(codes, rows))
+    found = []
+    for example, column, posterior in zip(
+        examples, own.tolist(), class_probabilities(factors, prior_odds), strict=True
+    ):
+        is_judged, best = len(lessons[labels[column]].examples) > 1, int(posterior.argmax())
+        probability = float(posterior[column]) if is_judged else None
+        rival = labels[best] if is_judged and best not in (column, len(labels)) else None
+        found.append(
+            Reviewed(labels[column], example.name, example.id, example.box, probability, rival, example.thumbnail)
+        )
+    return Review(
+        sorted(found, key=lambda one: (not one.looks_like, 2 if one.probability is None else one.probability))
+    )
