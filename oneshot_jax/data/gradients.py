@@ -4,18 +4,25 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
-def orientation_histograms(
-    patch: Float[Array, "side+2 side+2"], cells: int, bins: int, signed: bool
-) -> Float[Array, "cells cells bins"]:
-    """Gradient strength by cell and direction, shared linearly between neighbours in both.
+def orientation_votes(
+    patch: Float[Array, "height+2 width+2"], bins: int, signed: bool
+) -> Float[Array, "bins height width"]:
+    """Each pixel's gradient strength, shared linearly between the two nearest directions.
 
     The patch has a rim of one pixel. Unless `signed`, opposite directions are the same.
     """
     across, down = patch[1:-1, 2:] - patch[1:-1, :-2], patch[2:, 1:-1] - patch[:-2, 1:-1]
     direction = jnp.arctan2(down, across) * bins / (2 * jnp.pi if signed else jnp.pi)
     distance = jnp.abs((direction - jnp.arange(bins)[:, None, None] + bins / 2) % bins - bins / 2)
-    votes = jnp.hypot(across, down) * jnp.maximum(1 - distance, 0)
-    place = (jnp.arange(len(across)) + 0.5) * cells / len(across) - 0.5
+    return jnp.hypot(across, down) * jnp.maximum(1 - distance, 0)
+
+
+def orientation_histograms(
+    patch: Float[Array, "side+2 side+2"], cells: int, bins: int, signed: bool
+) -> Float[Array, "cells cells bins"]:
+    """The votes by cell, shared linearly between neighbouring cells."""
+    votes, side = orientation_votes(patch, bins, signed), len(patch) - 2
+    place = (jnp.arange(side) + 0.5) * cells / side - 0.5
     share = jnp.maximum(1 - jnp.abs(place - jnp.arange(cells)[:, None]), 0)
     return (share @ votes @ share.T).transpose(1, 2, 0)
 

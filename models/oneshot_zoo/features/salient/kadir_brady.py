@@ -122,26 +122,29 @@ def entropies_and_changes(
 
 
 def detect(
-    runs: UInt8[Array, "2 run"], size: Int[Array, "2"], layout: Layout, count: int
+    runs: UInt8[Array, "2 run"], size: Int[Array, "2"], layout: Layout, count: int, spacing: float, inside: bool
 ) -> tuple[Int[Array, "count 2"], Int[Array, " count"], Bool[Array, " count"]]:
-    """Centres as (column, row), radii, and which were found, most salient first. `size` is width and height."""
+    """Centres as (column, row), radii, and which were found, most salient first. `size` is width and height.
+
+    A region suppresses those centred within `spacing` times its radius. With `inside`, none crosses the edge.
+    """
+    row, column = (
+        2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0]))
+    )
+    room = jnp.minimum(jnp.minimum(row, size[1] - 1 - row), jnp.minimum(column, size[0] - 1 - column))
     entropy, change = entropies_and_changes(runs, size[0], layout)
     saliency, radius = jnp.zeros(layout.centres), jnp.zeros(layout.centres, jnp.int32)
     for s in range(layout.smallest, layout.largest + 1):
         weight = sum(r * r / (2 * r - 1) * change[r] for r in (s - 1, s, s + 1)) / 3
         # The margin keeps rounding from making peaks out of level stretches.
         peak = jnp.where(entropy[s] > jnp.maximum(entropy[s - 1], entropy[s + 1]) + 1e-5, entropy[s] * weight, 0)
+        peak = jnp.where(room >= inside * s, peak, 0)
         saliency, radius = jnp.maximum(saliency, peak), jnp.where(peak > saliency, s, radius)
-    row, column = (
-        2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0]))
-    )
 
     def take_best(left: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         best = first_largest(left)
-        covered = (row - row[best]) ** 2 + (column - column[best]) ** 2 <= radius[best] ** 2
+        covered = (row - row[best]) ** 2 + (column - column[best]) ** 2 <= (spacing * radius[best]) ** 2
         return jnp.where(covered, 0, left), (best, left[best] > 0)
 
-    _, (best, found) = lax.scan(
-        take_best, jnp.where((column < size[0]) & (row < size[1]), saliency, 0), length=count
-    )
+    _, (best, found) = lax.scan(take_best, saliency, length=count)
     return jnp.stack([column[best], row[best]], 1), radius[best], found

@@ -22,14 +22,14 @@ from oneshot_jax.runtime.devices import side_by_side
 from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import Regions
-from oneshot_zoo.features.salient import kadir_brady, whole_picture
+from oneshot_zoo.features.salient import grid, kadir_brady, whole_picture
 from oneshot_zoo.features.salient.whole_picture import Vocabulary
 
 
 class Prepared(NamedTuple):
     """Tall pictures are transposed, so that one canvas holds them all."""
 
-    runs: np.ndarray
+    runs: np.ndarray | None
     canvas: np.ndarray
     size: np.ndarray
     transposed: np.ndarray
@@ -63,48 +63,81 @@ def _standardised(patch: Float[Array, "11 11"]) -> Float[Array, " 121"]:
     return ((patch - patch.mean()) / (patch.std() + 0.02)).ravel()
 
 
+_DESCRIPTORS: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "gradients": (18, _gradients),
+    "pixels": (11, _standardised),
+    "raw": (11, jnp.ravel),
+}
+
+
+def _detected(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
+    centres, radii, found = kadir_brady.detect(
+        picture.runs, picture.size, features.layout, features.regions, features.spacing, features.inside
+    )
+    side, describe = _DESCRIPTORS[features.descriptor]
+    crops = _crops(picture, centres, features.context * radii, side)
+    return centres, radii, found, jax.vmap(describe)(crops), jax.vmap(describe)(crops[..., ::-1])
+
+
+def _on_grid(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
+    centres, radii, histograms, present = grid.describe(
+        picture.canvas, picture.size, (features.smallest, features.largest), features.context, features.regions
+    )
+    # There are many, and half precision halves the memory of a fit.
+    upright = jnp.where(picture.transposed, grid.transposed(histograms), histograms).astype(jnp.float16)
+    return centres, radii, present, *(view.reshape(len(radii), -1) for view in (upright, grid.mirrored(upright)))
+
+
 @kept
 @kernel
-def _extract(
-    pictures: Prepared, *, layout: kadir_brady.Layout, regions: int, descriptor: str, context: float, mirrored: bool
-) -> Regions:
+def _extract(pictures: Prepared, *, features: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
-        centres, radii, found = kadir_brady.detect(picture.runs, picture.size, layout, regions)
-        side, describe = (11, _standardised) if descriptor == "pixels" else (18, _gradients)
-        crops = _crops(picture, centres, context * radii, side)
+        find = _on_grid if features.detector == "grid" else _detected
+        centres, radii, present, plain, flipped = find(picture, features)
         unit = jnp.sqrt(picture.size.prod())
         position, extent = (
             jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
         )
-        flipped = jax.vmap(describe)(crops[..., ::-1]) if mirrored else None
         return Regions._make(
-            [position, radii / unit, jax.vmap(describe)(crops), found, extent, None, flipped, None]
+            [position, radii / unit, plain, present, extent, None, flipped if features.mirrored else None, None]
         )
 
     return jax.lax.map(one, pictures)
 
 
 class SalientRegions(Features):
-    """Kadir and Brady's regions in the grey picture, each with a descriptor."""
+    """Regions of the grey picture, each with a descriptor: Kadir and Brady's, or those of a grid."""
 
     state_type: ClassVar[Any] = Vocabulary | None
     signal_type: ClassVar[Any] = Regions
     batch: ClassVar[int] = 8
     costly: ClassVar[bool] = True
 
-    regions: int = setting(60, "The most salient regions kept. A plain picture has fewer.", ge=1, le=1000)
+    detector: Literal["kadir-brady", "grid"] = setting(
+        "kadir-brady", "The most salient, or evenly at three scales."
+    )
+    regions: int = setting(60, "Regions kept. A plain picture has fewer.", ge=1, le=1000)
     area: int = setting(192 * 128, "Pixels to which each picture is resized.", ge=32 * 32, le=512 * 512)
+    zoom: float | None = setting(
+        None, "Resize by this factor instead, up to `area`: size is then a cue.", gt=0, le=8
+    )
     smallest: int = setting(10, "Least radius, in pixels.", ge=2)
     largest: int = setting(24, "Greatest radius.", ge=2, le=kadir_brady.LARGEST_RADIUS)
-    descriptor: Literal["gradients", "pixels"] = setting("gradients", "Histograms, or the paper's 11 x 11 patches.")
+    spacing: float = setting(1.0, "A salient region suppresses those within this many of its radii.", gt=0, le=8)
+    inside: bool = setting(False, "Drop salient regions that cross the picture's edge.")
+    descriptor: Literal["gradients", "pixels", "raw"] = setting(
+        "gradients", "Histograms, or 11 x 11 patches: standardised ('pixels') or as in the paper ('raw')."
+    )
     context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
     whole: bool = setting(False, "Describe the whole picture too, with a vocabulary learned from the known ones.")
     mirrored: bool = setting(False, "Describe the mirror image too.")
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _consistent(self) -> Self:
         if self.smallest > self.largest:
             raise ValueError("smallest must not exceed largest")
+        if self.detector == "grid" and self.descriptor != "gradients":
+            raise ValueError("a grid is described by gradients: for patches, set detector to 'kadir-brady'")
         return self
 
     @property
@@ -116,14 +149,12 @@ class SalientRegions(Features):
         image = original.convert("L")
         transposed = image.height > image.width
         wide = image.transpose(Image.Transpose.TRANSPOSE) if transposed else image
-        width = int(math.sqrt(self.area * min(wide.width / wide.height, kadir_brady.MOST_ELONGATED)) + 0.5)
-        size = width, min(self.area // width, self.layout.canvas[0])
-        grey, canvas = (
-            np.asarray(wide.resize(size, Image.Resampling.BICUBIC)),
-            np.zeros(self.layout.canvas, np.uint8),
-        )
-        canvas[: size[1], : size[0]] = grey
-        runs = kadir_brady.flatten(grey, self.layout)
+        area = min(math.ceil(wide.width * wide.height * self.zoom**2), self.area) if self.zoom else self.area
+        width = int(math.sqrt(area * min(wide.width / wide.height, kadir_brady.MOST_ELONGATED)) + 0.5)
+        size = width, min(max(area // width, 1), self.layout.canvas[0])
+        grey = np.asarray(wide.resize(size, Image.Resampling.BICUBIC))
+        canvas = np.pad(grey, [(0, spare) for spare in np.subtract(self.layout.canvas, grey.shape)], "edge")
+        runs = None if self.detector == "grid" else kadir_brady.flatten(grey, self.layout)
         whole = square(original, whole_picture.SIDE, "RGB") if self.whole else None
         return Prepared(runs, canvas, np.array(size, np.int32), np.array(transposed), whole)
 
@@ -134,17 +165,13 @@ class SalientRegions(Features):
         return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
 
     def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
-        settings = {
-            name: getattr(self, name) for name in ("layout", "regions", "descriptor", "context", "mirrored")
-        }
-
         def described(pixels: Any) -> dict[str, np.ndarray]:
             views = {"whole": pixels, "mirrored_whole": pixels[:, :, ::-1]} if self.mirrored else {"whole": pixels}
             return {name: np.hstack(whole_picture.describe(state, view)) for name, view in views.items()}
 
         def extract(pictures: Prepared) -> Regions:
             regions, wholes = side_by_side(
-                lambda: _extract(pictures._replace(whole=None), **settings),
+                lambda: _extract(pictures._replace(whole=None), features=self),
                 lambda: described(pictures.whole) if self.whole else {},
             )
             return regions._replace(**wholes)

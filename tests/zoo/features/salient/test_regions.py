@@ -49,3 +49,24 @@ def test_new_picture_sizes_compile_nothing(own_cache):
         for size in [(1, 1), (31, 500), (900, 40), (333, 334)]:
             assert np.isfinite(extract(features, None, as_pictures(scenery(1, *size))).descriptor).all()
     assert not seen
+
+
+def test_regions_keep_their_spacing_and_stay_inside():
+    features = SalientRegions(regions=12, area=64 * 48, smallest=4, largest=9, spacing=0.5, inside=True)
+    position, radius, _, present, extent = (a[0] for a in extract(features, None, as_pictures(scenery(2)))[:5])
+    assert present.all()
+    assert (position > radius[:, None]).all()
+    assert (extent - position > radius[:, None]).all()
+    earlier, later = np.triu_indices(12, 1)
+    apart = np.linalg.norm(position[earlier] - position[later], axis=1) / radius[earlier]
+    assert 0.5 < apart.min() <= 1
+
+
+def test_raw_patches_keep_brightness_and_zoom_keeps_size():
+    features = SalientRegions(regions=4, area=64 * 48, smallest=4, largest=9, descriptor="raw", zoom=1.0)
+    grey = scenery(2, 40, 30)[..., 0] // 2
+    dark, light = (extract(features, None, as_pictures(picture)) for picture in (grey, grey + 64))
+    np.testing.assert_allclose(light.descriptor - dark.descriptor, 64 / 255, atol=1e-5)
+    pixels = dark.radius[dark.present] * (40 * 30) ** 0.5
+    assert len(pixels)
+    assert np.allclose(pixels, pixels.round(), atol=1e-4)
