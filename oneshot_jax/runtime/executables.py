@@ -4,7 +4,6 @@ import functools
 import inspect
 import os
 import pickle
-import platform
 import sys
 import threading
 from collections.abc import Callable
@@ -14,16 +13,8 @@ import jax
 from jax._src.config import enable_compilation_cache
 from jax.experimental import serialize_executable
 
-from oneshot_jax.runtime import kernels, machine_code, source_code, trees
+from oneshot_jax.runtime import kernels, machine_code, processor, source_code, trees
 from oneshot_jax.runtime.devices import refuse_if_forked
-
-
-def _processor() -> str:
-    """Machine code suits one kind, and a cluster's nodes may share a cache folder."""
-    if sys.platform != "linux":
-        return platform.node()
-    with open("/proc/cpuinfo") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), platform.node())
 
 
 def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,7 +29,13 @@ def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
     @functools.lru_cache(maxsize=32)
     def executable(layout: Any, shapes: tuple[Any, ...], x64: bool, /, **static: Any) -> Callable[..., Any]:
         asked = source, function.__module__, function.__qualname__, layout, shapes, x64, static
-        compiler = _processor(), sys.version, jax.__version__, jax.lib.__version__, os.environ.get("XLA_FLAGS")
+        compiler = (
+            processor.identity(),
+            sys.version,
+            jax.__version__,
+            jax.lib.__version__,
+            os.environ.get("XLA_FLAGS"),
+        )
         store, key = machine_code.Store(), repr((asked, compiler))
         leaves = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in shapes]
         arguments = jax.tree.unflatten(layout, leaves)

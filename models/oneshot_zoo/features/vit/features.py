@@ -49,6 +49,9 @@ class _Pretrained(Features):
 
     weights: str = setting(DINOV2, _WEIGHTS)
     size: int = setting(168, "Side of the square that the network sees: a multiple of 14.", ge=14, le=1036)
+    arithmetic: Literal["float32", "bfloat16", "int8"] = setting(
+        "float32", "Of the large products. bfloat16 is used only where the processor has it, and float32 elsewhere."
+    )
 
     @field_validator("weights")
     @classmethod
@@ -57,13 +60,13 @@ class _Pretrained(Features):
         return str(folder.resolve()) if folder.is_dir() else weights
 
     def network(self, state: np.ndarray) -> VisionTransformer:
-        network, checksums = load(self.weights, self.family, self.size)
+        network, checksums = load(self.weights, self.family, self.size, self.arithmetic)
         if not np.array_equal(checksums, state):
             raise OneshotError(f"The weights '{self.weights}' differ from those this model was fitted with.")
         return network
 
     def fit(self, known: Dataset, seed: int) -> np.ndarray:
-        return load(self.weights, self.family, self.size)[1]
+        return load(self.weights, self.family, self.size, self.arithmetic)[1]
 
 
 class _Embedding(_Pretrained):

@@ -29,15 +29,40 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def _product(x: Array, weight: Array, summed_in: Any) -> Array:
+    rows = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
+    product = jax.lax.dot_general(rows, weight, (((1,), (1,)), ((), ())), preferred_element_type=summed_in)
+    return product.reshape(*x.shape[:-1], -1)
+
+
+def _in_int8(x: Array) -> tuple[Array, Array]:
+    """And what one unit stands for. Each row has its own, so no picture affects another."""
+    step = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), 1e-20) / 127
+    return jnp.rint(x * (1 / step)).astype(jnp.int8), step
+
+
 class Linear(NamedTuple):
     weight: Any
     """Outputs x inputs, as stored, so that loading copies nothing."""
     bias: Any
 
     def __call__(self, x: Array) -> Array:
-        rows = x.reshape(-1, x.shape[-1])
-        product = jax.lax.dot_general(rows, self.weight, (((1,), (1,)), ((), ())))
-        return (product + self.bias).reshape(*x.shape[:-1], -1)
+        return _product(x, self.weight, x.dtype) + self.bias
+
+    def rounded(self, dtype: str) -> Linear | Int8Linear:
+        if dtype == "int8":
+            return Int8Linear(*_in_int8(self.weight), self.bias)
+        return Linear(self.weight.astype(dtype), self.bias)
+
+
+class Int8Linear(NamedTuple):
+    weight: Any
+    step: Any
+    bias: Any
+
+    def __call__(self, x: Array) -> Array:
+        units, step = _in_int8(x)
+        return _product(units, self.weight, jnp.int32) * step * self.step[:, 0] + self.bias
 
 
 class LayerNorm(eqx.Module):

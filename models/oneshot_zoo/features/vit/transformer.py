@@ -3,10 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from oneshot_jax.runtime import processor, trees
+from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features.vit.layers import AttentionPool, Block, LayerNorm, Linear, Tokens
 
@@ -66,11 +69,27 @@ def _finished(
     return Output(summary, middle, tokens[:, leading:] if with_patches else None, attention)
 
 
+@kernel
+def _rounded(block: Block, *, dtype: str) -> Block:
+    def is_linear(part: Any) -> bool:
+        return isinstance(part, Linear)
+
+    return jax.tree.map(lambda part: part.rounded(dtype) if is_linear(part) else part, block, is_leaf=is_linear)
+
+
 class VisionTransformer(NamedTuple):
     stem: Stem
     blocks: list[Block]
     norm: LayerNorm
     pool: AttentionPool | None
+
+    def with_arithmetic(self, dtype: str) -> VisionTransformer:
+        """For the products with the blocks' weights, which are nearly all of the work."""
+        if dtype == "float32" or (dtype == "bfloat16" and not processor.has_bfloat16()):
+            return self
+        return self._replace(
+            blocks=resident(trees.to_host([_rounded(block, dtype=dtype) for block in self.blocks]))
+        )
 
     def __call__(self, pixels: UInt8[np.ndarray, "pictures size size 3"], with_patches: bool) -> Output:
         """Without patches, the last block works on the class token alone."""

@@ -89,16 +89,18 @@ def _chosen(weights: str, family: str) -> Path:
 
 
 @functools.lru_cache(maxsize=2)
-def _load(folder: Path, family: str, size: int, stamp: tuple[int, ...]) -> tuple[VisionTransformer, np.ndarray]:
+def _load(
+    folder: Path, family: str, size: int, arithmetic: str, stamp: tuple[int, ...]
+) -> tuple[VisionTransformer, np.ndarray]:
     with _reading(folder):
         if (config := checkpoints.read_config(folder))["family"] != family:
             raise OneshotError(f"{folder}: these weights need features.kind = '{config['family']}'.")
         arrays = checkpoints.read_arrays(folder)
         checksums = np.array([zlib.crc32(arrays[name].data) for name in sorted(arrays)], np.uint32)
-        return resident(checkpoints.build(config, arrays, size)), checksums
+        return resident(checkpoints.build(config, arrays, size)).with_arithmetic(arithmetic), checksums
 
 
-def load(weights: str, family: str, size: int) -> tuple[VisionTransformer, np.ndarray]:
+def load(weights: str, family: str, size: int, arithmetic: str = "float32") -> tuple[VisionTransformer, np.ndarray]:
     """The network for pictures of this side, and checksums that tell its weights from any others."""
     folder = _chosen(weights, family)
-    return _load(folder, family, size, tuple((folder / file).stat().st_mtime_ns for file in _FILES))
+    return _load(folder, family, size, arithmetic, tuple((folder / file).stat().st_mtime_ns for file in _FILES))
