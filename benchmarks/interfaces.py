@@ -91,7 +91,7 @@ def _through_python(root, folders):
 
 
 def _through_command_line(root, folders):
-    bare = min(process(["-c", "import jax, equinox"], root)[0] for _ in range(5))
+    bare = min(process(["-c", "import jax"], root)[0] for _ in range(5))
     print(
         f"\n{'command line':32}   cold compiles peak MB  warm: small, usual, tenfold; a bare import is {bare:.2f}"
     )

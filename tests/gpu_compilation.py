@@ -60,7 +60,7 @@ class Check:
         @functools.wraps(function)
         def traced(*arrays):
             x64 = jax.enable_x64.value
-            if not options and (key := (place, choices, x64)) not in self.seen:
+            if not options and (key := (place, choices, x64, jax.tree.structure(arrays))) not in self.seen:
                 self.seen.add(key)
                 self.waiting.append((place, function, jax.tree.map(self.abstract, arrays), x64))
             return function(*arrays)

@@ -9,7 +9,7 @@ import jax
 
 @functools.cache
 def identity() -> str:
-    """Its instruction sets, where the system lists them. Machine code suits one kind, and nodes may share a cache."""
+    """Its instruction sets, where the system lists them. A cluster's nodes may differ, and share a cache."""
     if sys.platform != "linux":
         return platform.node()
     with open("/proc/cpuinfo") as lines:

@@ -1,8 +1,8 @@
 """A small convolutional network that maps a picture to a unit vector."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,14 +18,16 @@ SHRINKAGE = 8
 EMBEDDING = 128
 
 
-class Layer(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Layer:
     """Channels go last, which XLA runs fastest on a CPU."""
 
     weight: Float[Array, "side side inputs outputs"]
     gain: Float[Array, " outputs"]
     bias: Float[Array, " outputs"]
-    stride: int = eqx.field(static=True)
-    pools: bool = eqx.field(static=True)
+    stride: int = jax.tree.static()
+    pools: bool = jax.tree.static()
 
     def convolve(self, x: Array) -> Array:
         layout = ("NHWC", "HWIO", "NHWC")
@@ -34,20 +36,21 @@ class Layer(eqx.Module):
         return x.reshape(count, side // 2, 2, side // 2, 2, channels).max((2, 4)) if self.pools else x
 
 
-class Network(eqx.Module):
+class Network(NamedTuple):
     layers: list[Layer]
     head: Float[Array, "flat embedding"]
 
-    def __init__(self, side: int, channels: int, width: int, key: PRNGKeyArray):
+    @staticmethod
+    def untrained(side: int, channels: int, width: int, key: PRNGKeyArray) -> Network:
         keys = iter(jax.random.split(key, len(_PLAN) + 1))
         initial = jax.nn.initializers.lecun_uniform()
-        self.layers = []
+        layers = []
         for kernel_side, stride, multiple, pools in _PLAN:
             outputs = int(multiple * width)
             weight = initial(next(keys), (kernel_side, kernel_side, channels, outputs))
-            self.layers.append(Layer(weight, jnp.ones(outputs), jnp.zeros(outputs), stride, pools))
+            layers.append(Layer(weight, jnp.ones(outputs), jnp.zeros(outputs), stride, pools))
             channels = outputs
-        self.head = initial(next(keys), ((side // SHRINKAGE) ** 2 * channels, EMBEDDING))
+        return Network(layers, initial(next(keys), ((side // SHRINKAGE) ** 2 * channels, EMBEDDING)))
 
     def __call__(
         self, x: Float[Array, "pictures side side channels"], moments: Moments | None = None

@@ -24,4 +24,4 @@ class Training(Settings):
     texture: float | None = setting(None, "Share given to texture histograms. Chosen if unset.", ge=0, le=1)
 
     def network(self, key: PRNGKeyArray) -> Network:
-        return Network(self.size, 3 if self.colour else 1, self.width, key)
+        return Network.untrained(self.size, 3 if self.colour else 1, self.width, key)

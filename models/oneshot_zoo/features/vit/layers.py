@@ -1,9 +1,9 @@
 """The layers of a vision transformer."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -65,10 +65,12 @@ class Int8Linear(NamedTuple):
         return _product(units, self.weight, jnp.int32) * step * self.step[:, 0] + self.bias
 
 
-class LayerNorm(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class LayerNorm:
     weight: Any
     bias: Any
-    epsilon: float = eqx.field(static=True)
+    epsilon: float = jax.tree.static()
 
     def __call__(self, x: Array) -> Array:
         centred = x - x.mean(-1, keepdims=True)
@@ -77,12 +79,14 @@ class LayerNorm(eqx.Module):
         )
 
 
-class Attention(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Attention:
     query: Linear
     key: Linear
     value: Linear
     output: Linear
-    heads: int = eqx.field(static=True)
+    heads: int = jax.tree.static()
 
     def __call__(self, asking: Tokens, tokens: Tokens) -> tuple[Tokens, Float[Array, "pictures tokens"]]:
         """What each of `asking` gathers from `tokens`, and the attention that the first pays to each."""
@@ -97,24 +101,26 @@ class Attention(eqx.Module):
         return self.output(gathered), (weights[:, :, 0] / total[:, :, 0]).mean(1)
 
 
-class FeedForward(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FeedForward:
     norm: LayerNorm
     widen: Linear
     narrow: Linear
-    activation: str = eqx.field(static=True)
+    activation: str = jax.tree.static()
 
     def __call__(self, tokens: Tokens) -> Tokens:
         return self.narrow(ACTIVATIONS[self.activation](self.widen(self.norm(tokens))))
 
 
-class Block(eqx.Module):
+class Block(NamedTuple):
     norm: LayerNorm
     attention: Attention
     attention_scale: Any
     feed_forward: FeedForward
     feed_forward_scale: Any
 
-    def __call__(self, tokens: Tokens, wanted: int | None) -> tuple[Tokens, Float[Array, "pictures tokens"]]:
+    def __call__(self, tokens: Tokens, wanted: int | None = None) -> tuple[Tokens, Float[Array, "pictures tokens"]]:
         """The first `wanted` new tokens, and the attention that the first paid to each old one."""
         normal = self.norm(tokens)
         gathered, attention = self.attention(normal[:, :wanted], normal)
@@ -122,7 +128,7 @@ class Block(eqx.Module):
         return tokens + self.feed_forward_scale * self.feed_forward(tokens), attention
 
 
-class AttentionPool(eqx.Module):
+class AttentionPool(NamedTuple):
     """In place of a class token, one learned query gathers from the finished patches."""
 
     probe: Any

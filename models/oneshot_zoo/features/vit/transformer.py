@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from oneshot_jax.runtime import processor, trees
+from oneshot_jax.runtime import processor
 from oneshot_jax.runtime.devices import resident
+from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features.vit.layers import AttentionPool, Block, LayerNorm, Linear, Tokens
+
+Pixels = UInt8[Any, "pictures size size 3"]
 
 
 class Stem(NamedTuple):
@@ -24,6 +26,13 @@ class Stem(NamedTuple):
     leading: Float[Any, "tokens width"]
     """The class token and any registers, which come before the patches."""
 
+    def __call__(self, pixels: Pixels) -> Tokens:
+        pictures, side = len(pixels), math.isqrt(len(self.positions))
+        x = (pixels / 255 - self.pixel_mean) / self.pixel_deviation
+        x = x.reshape(pictures, side, pixels.shape[1] // side, side, -1).swapaxes(2, 3)
+        patches = self.projection(x.reshape(pictures, side * side, -1)) + self.positions
+        return jnp.concatenate([jnp.tile(self.leading, (pictures, 1, 1)), patches], 1)
+
 
 class Output(NamedTuple):
     summary: Float[Array, "pictures width"]
@@ -35,40 +44,31 @@ class Output(NamedTuple):
     """That the summary paid to each patch."""
 
 
-@kernel
-def _embedded(stem: Stem, pixels: Array) -> Tokens:
-    pictures, side = len(pixels), math.isqrt(len(stem.positions))
-    x = (pixels / 255 - stem.pixel_mean) / stem.pixel_deviation
-    x = x.reshape(pictures, side, pixels.shape[1] // side, side, -1).swapaxes(2, 3)
-    patches = stem.projection(x.reshape(pictures, side * side, -1)) + stem.positions
-    return jnp.concatenate([jnp.tile(stem.leading, (pictures, 1, 1)), patches], 1)
+class Ending(NamedTuple):
+    """The last block, and what reads the output from it."""
+
+    block: Block
+    norm: LayerNorm
+    pool: AttentionPool | None
+
+    def __call__(self, tokens: Tokens, halfway: Tokens | None, *, leading: int, with_patches: bool) -> Output:
+        tokens, attention = self.block(tokens, None if with_patches or self.pool else 1)
+        tokens = self.norm(tokens)
+        summary, attention = self.pool(tokens) if self.pool else (tokens[:, 0], attention[:, leading:])
+        middle = summary if halfway is None else self.norm(halfway[:, 0])
+        return Output(summary, middle, tokens[:, leading:] if with_patches else None, attention)
 
 
 @kernel
-def _through(blocks: list[Block], tokens: Tokens) -> Tokens:
-    for block in blocks:
-        tokens, _ = block(tokens, None)
-    return tokens
+def _applied(part: Any, *inputs: Any, **static: Any) -> Any:
+    """The blocks share one kernel, which compiles and loads in a fraction of the time of one for all."""
+    return part(*inputs, **static)
 
 
-@kernel
-def _finished(
-    last: Block,
-    norm: LayerNorm,
-    pool: AttentionPool | None,
-    tokens: Tokens,
-    halfway: Tokens | None,
-    *,
-    leading: int,
-    with_patches: bool,
-) -> Output:
-    tokens, attention = last(tokens, None if with_patches or pool else 1)
-    tokens = norm(tokens)
-    summary, attention = pool(tokens) if pool else (tokens[:, 0], attention[:, leading:])
-    middle = summary if halfway is None else norm(halfway[:, 0])
-    return Output(summary, middle, tokens[:, leading:] if with_patches else None, attention)
+_applied_on_cpu = kept(_applied)
 
 
+@kept
 @kernel
 def _rounded(block: Block, *, dtype: str) -> Block:
     def is_linear(part: Any) -> bool:
@@ -87,16 +87,15 @@ class VisionTransformer(NamedTuple):
         """For the products with the blocks' weights, which are nearly all of the work."""
         if dtype == "float32" or (dtype == "bfloat16" and not processor.has_bfloat16()):
             return self
-        return self._replace(
-            blocks=resident(trees.to_host([_rounded(block, dtype=dtype) for block in self.blocks]))
-        )
+        return self._replace(blocks=resident([_rounded(block, dtype=dtype) for block in self.blocks]))
 
-    def __call__(self, pixels: UInt8[np.ndarray, "pictures size size 3"], with_patches: bool) -> Output:
+    def __call__(self, pixels: Pixels, with_patches: bool) -> Output:
         """Without patches, the last block works on the class token alone."""
-        tokens, halfway = _embedded(self.stem, pixels), None
+        apply = _applied_on_cpu if jax.default_backend() == "cpu" else _applied  # Tokens stay on a GPU.
+        tokens, halfway = apply(self.stem, pixels), None
         for number, block in enumerate(self.blocks[:-1]):
-            tokens = _through([block], tokens)
+            tokens, _ = apply(block, tokens)
             if number == len(self.blocks) // 2:
                 halfway = tokens
-        static = {"leading": len(self.stem.leading), "with_patches": with_patches}
-        return _finished(self.blocks[-1], self.norm, self.pool, tokens, halfway, **static)
+        ending = Ending(self.blocks[-1], self.norm, self.pool)
+        return apply(ending, tokens, halfway, leading=len(self.stem.leading), with_patches=with_patches)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors
 lazy import huggingface_hub as hub
+lazy from huggingface_hub import constants as hub_constants
 
 from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.errors import OneshotError
@@ -40,6 +41,12 @@ def _variable(family: str) -> str:
 
 
 def _download(name: str, family: str) -> Path:
+    revision = _RELEASES[name].revision if name in _RELEASES else None
+    # The hub's client takes a tenth of a second to import, and the layout of its cache is public.
+    snapshot = Path(hub_constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision or "")
+    if all((snapshot / file).is_file() for file in _FILES):
+        return snapshot
+
     def one(file: str, revision: str | None) -> Path:
         # For a name that is not pinned, `hf_hub_download` alone would ask the hub at every run.
         cached = hub.try_to_load_from_cache(name, file, revision=revision)
@@ -47,7 +54,7 @@ def _download(name: str, family: str) -> Path:
 
     try:
         # A snapshot's folder is named for its commit, and both files must come from the same one.
-        snapshot = one(_FILES[0], _RELEASES[name].revision if name in _RELEASES else None).parent
+        snapshot = one(_FILES[0], revision).parent
         return one(_FILES[1], snapshot.name).parent
     except Exception as error:
         cause = getattr(error, "strerror", None) or type(error).__name__

@@ -11,6 +11,7 @@ from PIL import Image
 import oneshot_jax as oneshot
 from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
+from oneshot_jax.runtime import processor
 from oneshot_zoo.features.vit.features import Dinov2Embedding, Dinov2Regions, SiglipEmbedding
 from oneshot_zoo.features.vit.framing import framed
 from oneshot_zoo.features.vit.weights import DINOV2, SIGLIP, locate
@@ -46,6 +47,16 @@ def test_cropping_gives_what_transformers_does_with_its_own_preprocessing(weight
 def test_the_other_releases_match_transformers(name):
     features = SiglipEmbedding() if name == SIGLIP else Dinov2Embedding(weights=name, size=224, framing="crop")
     assert cosine(signals(features, PICTURE)[0], RECORDED[name]) > 0.9995
+
+
+@pytest.mark.parametrize(("arithmetic", "least"), [("bfloat16", 0.9995), ("int8", 0.97)])
+def test_coarser_arithmetic_stays_close_whatever_else_is_in_the_batch(weights, monkeypatch, arithmetic, least):
+    monkeypatch.setattr(processor, "has_bfloat16", lambda: True)
+    pixels = np.stack([framed(PICTURE, 84, "pad"), np.zeros((84, 84, 3), np.uint8)])
+    both = (Dinov2Embedding(size=84, arithmetic=one) for one in ("float32", arithmetic))
+    exact, coarse = (features.extractor(features.fit(None, 0)) for features in both)
+    assert least < cosine(exact(pixels)[0], coarse(pixels)[0]) < 1 - 1e-6
+    np.testing.assert_array_equal(coarse(pixels)[0], coarse(pixels[[0, 0]])[0])
 
 
 def test_padding_keeps_proportions_however_thin_the_picture():
