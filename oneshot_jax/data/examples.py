@@ -31,9 +31,8 @@ def folder_label(folders: Iterable[str], owner: str) -> str:
 
 def table_label(found: Found) -> str:
     if found.label is None and found.picture.listed_at:
-        raise OneshotError(
-            f"{found.picture.listed_at}: the label is missing, as nothing is named 'label' or 'labels'."
-        )
+        lacking = "array named 'labels'" if isinstance(found.picture.source, np.ndarray) else "column named 'label'"
+        raise OneshotError(f"{found.picture.listed_at}: the label is missing, since there is no {lacking}.")
     return as_label(found.label, found.picture.listed_at or found.picture.name)
 
 

@@ -25,6 +25,11 @@ def normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def tidied(label: str) -> str:
+    """Text copied from a web page has no-break spaces."""
+    return normalised(label).replace("\xa0", " ").strip()
+
+
 def _is_missing(value: Any) -> bool:
     try:
         return value is None or bool(value != value)
@@ -49,7 +54,7 @@ def as_label(value: Any, owner: str) -> str:
             f"{owner}: its name is in a legacy encoding, not UTF-8, so its label would be garbled. Rename it, "
             "or unpack the archive on the computer that made it and give the folder."
         )
-    return normalised(text).strip()
+    return tidied(text)
 
 
 def is_automatic(stem: str) -> bool:

@@ -15,6 +15,7 @@ from oneshot_jax.runtime.files import PathLike, check_writable, write_atomically
 SUFFIXES = (".csv", ".tsv")
 _MOST_TITLE_LINES = 50
 _OTHER_BOX_COLUMNS = {"xmin", "x_min", "x1", "bbox", "box"}
+_FAILED_FORMULA = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 # What a spreadsheet would run as a formula, or turn into another number, a date or a truth value.
 _NOT_KEPT_AS_TEXT = re.compile(
     r"""'*(
@@ -101,6 +102,8 @@ def read_rows(path: Path) -> Iterator[Listed]:
                     f"{place}: has more cells than columns. Put quotes round a cell with a '{delimiter}'."
                 )
             cells = dict.fromkeys(names, "") | dict(zip(names, row, strict=False))
+            if _FAILED_FORMULA.fullmatch(cells.get("label", "")):
+                raise OneshotError(f"{place}: the label is missing: its formula gave {cells['label']}.")
             if not cells["path"]:
                 raise OneshotError(f"{place}: the path is missing.")
             yield Listed(place, cells["path"], cells.get("label"), _box(cells, place, delimiter))

@@ -10,9 +10,8 @@ from oneshot_jax.config.protocol import Episode, Protocol
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.evaluation.results import Entry
 from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.fitting.side_by_side import Job, Scored, run_jobs
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.machines import machine_map
 from oneshot_jax.runtime.progress import track
 
 
@@ -35,26 +34,27 @@ class EpisodeRunner:
         codes, row_of = self._codes(scorer, pictures), {digest: row for row, digest in enumerate(pictures)}
         unusable = scorer.unusable(codes)
 
-        def of_class(examples: Sequence[Picture], queries: Any) -> np.ndarray:
-            rows = [row for picture in examples if (row := row_of[picture.digest]) not in unusable]
-            if examples and not rows:
-                return np.full(trees.length(queries), -np.inf)  # Nothing was learned, so nothing is found.
-            posterior = scorer.learn(trees.take(codes, np.array(rows))) if rows else untaught(scorer)
-            return scorer.log_bayes_factors(posterior, len(rows), queries)
+        def rows(pictures: Sequence[Picture]) -> np.ndarray:
+            return np.array([row_of[picture.digest] for picture in pictures], int)
 
-        def run(episode: Episode) -> np.ndarray:
-            queries = trees.take(codes, np.array([row_of[picture.digest] for picture in episode.queries]))
-            return np.stack([of_class(examples, queries) for examples in episode.examples], 1).ravel()
+        def usable(examples: Sequence[Picture]) -> np.ndarray | None:
+            """`None` if there were examples and none can be used: nothing is learned, so nothing is found."""
+            own = np.array([row for row in rows(examples) if row not in unusable], int)
+            return own if len(own) or not examples else None
 
-        sizes = [len(episode.queries) * len(episode.examples) for episode in episodes]
-        scores = track(machine_map(run, episodes, sizes), "Testing", len(episodes))
-        return [flat.reshape(len(episode.queries), -1) for flat, episode in zip(scores, episodes, strict=True)]
+        def factors(classes: list[np.ndarray | None], job: Job, scored: list[Scored]) -> np.ndarray:
+            found = np.full((len(job.queries), len(classes)), -np.inf)
+            for column, one in zip(np.flatnonzero([own is not None for own in classes]), scored, strict=True):
+                found[:, column] = scorer.calibration.apply(*one) if scorer.calibration else one.raw
+            return found
 
-
-def untaught(scorer: Scorer) -> Any:
-    if (posterior := scorer.untaught()) is None:
-        raise OneshotError(f"The model '{scorer.model.kind}' cannot score without examples.")
-    return posterior
+        taught = [list(map(usable, episode.examples)) for episode in episodes]
+        jobs = [
+            Job([own for own in classes if own is not None], rows(episode.queries))
+            for classes, episode in zip(taught, episodes, strict=True)
+        ]
+        results = track(run_jobs(scorer, codes, jobs), "Testing", len(jobs))
+        return list(map(factors, taught, jobs, results, strict=True))
 
 
 def contest(

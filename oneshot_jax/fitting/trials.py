@@ -8,8 +8,8 @@ import numpy as np
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.fitting.calibration import Level, Trials
 from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.fitting.side_by_side import Job, Scored, run_jobs
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.machines import machine_map
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.runtime.streams import Stream
 lazy from oneshot_jax.config.schema import CalibrationSettings
@@ -62,19 +62,15 @@ def run_trials(
             rivals = rng.permutation(rivals)[: settings.rivals]
         return _Lesson(examples, np.setdiff1d(queries[same], examples), np.r_[rivals, queries[query_class < 0]])
 
-    def run(lesson: _Lesson) -> np.ndarray:
-        posterior = scorer.learn(trees.take(codes, lesson.examples))
-        traits = scorer.regime(posterior), scorer.model.likeness(posterior)
-        return np.append(traits, scorer.raw(posterior, trees.take(codes, np.r_[lesson.same, lesson.different])))
-
-    def trial(lesson: _Lesson, result: np.ndarray) -> tuple[Level, Trials]:
-        (regime, likeness), scores = result[:2], result[2:]
-        same = np.arange(len(scores)) < len(lesson.same)
-        return Level(int(regime), len(lesson.examples)), Trials(scores, same, np.full(len(scores), likeness))
+    def trial(lesson: _Lesson, scored: list[Scored]) -> tuple[Level, Trials]:
+        ((scores, level, likeness),) = scored
+        return level, Trials(scores, np.arange(len(scores)) < len(lesson.same), np.full(len(scores), likeness))
 
     for shots in settings.shots:
         if able := [pool for pool in pools.values() if len(pool) > shots]:
             order = np.resize(rng.permutation(len(able)), count)
             lessons = [lesson(rng.choice(able[number], shots, replace=False)) for number in order]
-            results = machine_map(run, lessons, [2 + len(each.same) + len(each.different) for each in lessons])
+            results = run_jobs(
+                scorer, codes, [Job([one.examples], np.r_[one.same, one.different]) for one in lessons]
+            )
             yield from map(trial, lessons, list(track(results, "Calibrating", len(lessons))), strict=True)

@@ -73,17 +73,34 @@ def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:
     return encoded.getvalue()
 
 
-def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
+def _distinct(examples: Sequence[Example]) -> tuple[Example, ...]:
     """Examples are sorted by content and copies count once, so the order of teaching never matters."""
     best_first = sorted(examples, key=lambda example: not example.thumbnail)
     by_digest = {example.digest: example for example in reversed(best_first)}
-    distinct = tuple(by_digest[digest] for digest in sorted(by_digest))
-    codes = scorer.encode(trees.stack([example.signals for example in distinct]))
+    return tuple(by_digest[digest] for digest in sorted(by_digest))
+
+
+def codes_of(scorer: Scorer, examples: Sequence[Example]) -> Any:
+    return scorer.encode(trees.stack([example.signals for example in examples]))
+
+
+def _usable_codes(scorer: Scorer, examples: Sequence[Example]) -> Any:
+    codes = codes_of(scorer, examples)
     if faults := scorer.unusable(codes):
         raise OneshotError(
-            "\n".join(f"{distinct[row].name} cannot be an example: {why}." for row, why in faults.items())
+            "\n".join(f"{examples[row].name} cannot be an example: {why}." for row, why in faults.items())
         )
-    return Lesson(distinct, trees.to_host(scorer.learn(codes)))
+    return codes
+
+
+def teach_many(scorer: Scorer, classes: Sequence[Sequence[Example]]) -> list[Lesson]:
+    distinct = list(map(_distinct, classes))
+    posteriors = scorer.learn_many([_usable_codes(scorer, examples) for examples in distinct]) if classes else []
+    return [Lesson(examples, trees.to_host(one)) for examples, one in zip(distinct, posteriors, strict=True)]
+
+
+def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
+    return teach_many(scorer, [examples])[0]
 
 
 def scores(scorer: Scorer, lessons: Sequence[Lesson], codes: Any) -> tuple[np.ndarray, np.ndarray]:

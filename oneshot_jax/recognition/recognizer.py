@@ -11,21 +11,19 @@ import numpy as np
 from oneshot_jax.data.boxes import as_box
 from oneshot_jax.data.examples import as_examples
 from oneshot_jax.data.given import find, is_labelled_pair
-from oneshot_jax.data.labels import as_label
+from oneshot_jax.data.labels import as_label, tidied
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.recognition import queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
-from oneshot_jax.recognition.lessons import Example, file_name, scores, teach, thumbnail
+from oneshot_jax.recognition.lessons import Example, file_name, scores, teach, teach_many, thumbnail
 from oneshot_jax.recognition.predictions import Prediction, Predictions, finite_or_none
 from oneshot_jax.recognition.review import Review, review
 from oneshot_jax.runtime import notebook, trees
-from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.errors import OneshotError, note, suggestion
 from oneshot_jax.runtime.files import PathLike
-from oneshot_jax.runtime.progress import track
 
 
 class Match(NamedTuple):
@@ -80,7 +78,7 @@ class Recognizer(storage.Contents):
 
     def _spellings(self) -> dict[str, str]:
         """By its tidy form, each label as it is kept. A format 1 model's may have outer spaces."""
-        return {label.strip(): label for label in self.lessons} | {label: label for label in self.lessons}
+        return {tidied(label): label for label in self.lessons} | {label: label for label in self.lessons}
 
     def _learned(self, label: Any) -> str:
         if isinstance(label, str) and label in self.lessons:
@@ -141,7 +139,7 @@ class Recognizer(storage.Contents):
     def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> "Recognizer":
         """Each from the prior, with just these examples. A class that is left with none is dropped."""
         left = {label: examples for label, examples in classes.items() if examples}
-        taught = track(job_map(lambda label: teach(self.scorer, left[label]), left), "Learning", len(left))
+        taught = teach_many(self.scorer, list(left.values()))
         lessons = {label: lesson for label, lesson in self.lessons.items() if label not in classes}
         return replace(self, lessons=dict(sorted((lessons | dict(zip(left, taught, strict=True))).items())))
 

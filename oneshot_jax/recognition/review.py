@@ -7,7 +7,7 @@ import numpy as np
 
 from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.fitting.scorer import Scorer
-from oneshot_jax.recognition.lessons import Example, Lesson, scores, teach
+from oneshot_jax.recognition.lessons import Lesson, codes_of, scores, teach
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.progress import track
 
@@ -54,10 +54,6 @@ class Review(list[Reviewed]):
         )
 
 
-def _codes(scorer: Scorer, examples: list[Example]) -> Any:
-    return scorer.encode(trees.stack([example.signals for example in examples]))
-
-
 def _held_out_factors(scorer: Scorer, lesson: Lesson, codes: Any) -> np.ndarray:
     folds, factors = np.arange(len(lesson.examples)) % _FOLDS, np.empty(len(lesson.examples))
     for fold in np.unique(folds):
@@ -73,7 +69,7 @@ def review(scorer: Scorer, lessons: Mapping[str, Lesson], prior_odds: float) -> 
         return Review()
     labels, examples = list(lessons), [example for lesson in lessons.values() for example in lesson.examples]
     own = np.repeat(np.arange(len(labels)), [len(lesson.examples) for lesson in lessons.values()])
-    _, factors = scores(scorer, list(lessons.values()), codes := _codes(scorer, examples))
+    _, factors = scores(scorer, list(lessons.values()), codes := codes_of(scorer, examples))
     for column, lesson in track(enumerate(lessons.values()), "Reviewing", len(labels)):
         if len(rows := np.flatnonzero(own == column)) > 1:
             factors[rows, column] = _held_out_factors(scorer, lesson, trees.take(codes, rows))

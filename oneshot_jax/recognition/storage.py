@@ -88,7 +88,7 @@ def read(path: PathLike, plugins: Iterable[str]) -> Contents:
         registry.import_module(module, Path())
     modules = frozenset(Path(name).stem if name.endswith(".py") else name for name in allowed)
     config = parse(header["config"], str(path), Origin(allowed_modules=modules), {})
-    features, model = config.features, config.model
+    features, model = config.features, config.model.resolved()
     parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for key, array in arrays.items():
         parts[key.partition("/")[0]][key] = array

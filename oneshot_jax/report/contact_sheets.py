@@ -10,7 +10,7 @@ from matplotlib.colors import TABLEAU_COLORS
 from PIL import Image, ImageDraw
 
 from oneshot_jax.recognition.embedding import signals_of
-from oneshot_jax.recognition.lessons import teach, thumbnail
+from oneshot_jax.recognition.lessons import teach_many, thumbnail
 from oneshot_jax.recognition.predictions import NONE_OF_THESE, Prediction, Skipped
 from oneshot_jax.recognition.recognizer import Recognizer
 from oneshot_jax.recognition.review import Review
@@ -36,7 +36,7 @@ def _rows(recognizer: Recognizer, label: str, predictions: Sequence[Prediction])
     """For the queries whose likeliest learned class is this one."""
     scorer, lesson = recognizer.scorer, recognizer.lessons[label]
     codes = scorer.encode(signals_of(scorer, [prediction.picture for prediction in predictions]))
-    alone = scorer.raw_many([teach(scorer, [example]).posterior for example in lesson.examples], codes)
+    alone = scorer.raw_many([one.posterior for one in teach_many(scorer, [[e] for e in lesson.examples])], codes)
     circles = scorer.locate(lesson.posterior, codes)
     rows: list[Cells] = []
     for number, (prediction, nearest) in enumerate(zip(predictions, alone.argmax(1), strict=True)):
