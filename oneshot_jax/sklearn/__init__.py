@@ -148,8 +148,8 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
             codes = self._scorer.encode(signals_of(self._scorer, pictures))
             factors[:, self._taught] = scores(self._scorer, self._lessons, codes)[1].clip(_IMPOSSIBLE / 2)
             if self.model is None and len(self._targets) == len(self._taught):
-                # Single examples cannot show how columns vary together, so their evidence is counted many times.
-                factors /= self.n_features_in_**0.5
+                # Single examples cannot show how columns vary together, so all count as one piece of evidence.
+                factors /= self.n_features_in_
         return factors
 
     def decision_function(self, X: Any) -> np.ndarray:
