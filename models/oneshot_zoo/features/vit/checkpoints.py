@@ -23,6 +23,8 @@ from oneshot_zoo.features.vit.layers import (
 from oneshot_zoo.features.vit.transformer import Stem, VisionTransformer
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+ALIGNMENT = 64
+"""JAX uses an array in place, with no copy, if it starts at a multiple of this."""
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 _FAMILIES = {
@@ -51,14 +53,19 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def read_arrays(folder: Path) -> dict[str, np.ndarray]:
+    """In float32. Those stored so are mapped: the library would copy each, and JAX then copy it again."""
     with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
-        names = file.keys()
+        content = np.asarray(np.memmap(folder / WEIGHTS, mode="r"))
+        start = 8 + int.from_bytes(content[:8], "little")
+        header, names = json.loads(content[8:start].tobytes()), file.keys()
+
+        def array(name: str) -> np.ndarray:
+            if header[name]["dtype"] != "F32":
+                return file.get_tensor(name).astype(np.float32)
+            return content[start:][slice(*header[name]["data_offsets"])].view("<f4").reshape(header[name]["shape"])
+
         prefix = next((prefix for prefix in _PREFIXES if any(name.startswith(prefix) for name in names)), "")
-        return {
-            name.removeprefix(prefix): file.get_tensor(name).astype(np.float32, copy=False)
-            for name in names
-            if name.startswith(prefix)
-        }
+        return {name.removeprefix(prefix): array(name) for name in names if name.startswith(prefix)}
 
 
 def _bicubic(new: int, old: int, antialias: bool) -> Float[np.ndarray, "new old"]:

@@ -50,7 +50,7 @@ class _Pretrained(Features):
     weights: str = setting(DINOV2, _WEIGHTS)
     size: int = setting(168, "Side of the square that the network sees: a multiple of 14.", ge=14, le=1036)
     arithmetic: Literal["float32", "bfloat16", "int8"] = setting(
-        "float32", "Of the large products. bfloat16 is used only where the processor has it, and float32 elsewhere."
+        "float32", "Of the large products. With int8, scores differ between machines by some tenths of a nat."
     )
 
     @field_validator("weights")

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors
-lazy import huggingface_hub as hub
-lazy from huggingface_hub import constants as hub_constants
 
 from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_zoo.features.vit import checkpoints
+from oneshot_jax.runtime.threads import thread_map
+from oneshot_zoo.features.vit import checkpoints, hub
 from oneshot_zoo.features.vit.transformer import VisionTransformer
 
 
@@ -41,21 +40,10 @@ def _variable(family: str) -> str:
 
 
 def _download(name: str, family: str) -> Path:
-    revision = _RELEASES[name].revision if name in _RELEASES else None
-    # The hub's client takes a tenth of a second to import, and the layout of its cache is public.
-    snapshot = Path(hub_constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision or "")
-    if all((snapshot / file).is_file() for file in _FILES):
-        return snapshot
-
-    def one(file: str, revision: str | None) -> Path:
-        # For a name that is not pinned, `hf_hub_download` alone would ask the hub at every run.
-        cached = hub.try_to_load_from_cache(name, file, revision=revision)
-        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(name, file, revision=revision))
-
     try:
-        # A snapshot's folder is named for its commit, and both files must come from the same one.
-        snapshot = one(_FILES[0], revision).parent
-        return one(_FILES[1], snapshot.name).parent
+        return hub.download(name, _RELEASES[name].revision if name in _RELEASES else None, family == "siglip")
+    except OneshotError:
+        raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise OneshotError(
@@ -103,7 +91,7 @@ def _load(
         if (config := checkpoints.read_config(folder))["family"] != family:
             raise OneshotError(f"{folder}: these weights need features.kind = '{config['family']}'.")
         arrays = checkpoints.read_arrays(folder)
-        checksums = np.array([zlib.crc32(arrays[name].data) for name in sorted(arrays)], np.uint32)
+        checksums = np.fromiter(thread_map(lambda name: zlib.crc32(arrays[name].data), sorted(arrays)), np.uint32)
         return resident(checkpoints.build(config, arrays, size)).with_arithmetic(arithmetic), checksums
 
 
