@@ -1,10 +1,10 @@
 """Fleuret and Blanchard, Pattern Recognition from One Example by Chopping (2005)."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -21,12 +21,14 @@ from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.signals import as_vectors
 from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer
+from oneshot_zoo.chopping.scoring import of_many_classes, of_one_class
 from oneshot_zoo.chopping.splits import draw_splits
 from oneshot_zoo.common.bit_classifier import dense
 from oneshot_zoo.priors.coin_flips import ChoppingPrior
 lazy from oneshot_zoo.chopping import graph, plots
 
 _FEWEST_CLASSES = 8
+_CLASSES_AT_ONCE = 64
 _SMART_SAMPLE = 40  # Pictures of each class on which its error is measured.
 
 
@@ -42,22 +44,6 @@ def responses(predictors: Predictors, signals: Any) -> Float[np.ndarray, "pictur
 @kernel
 def _evidence(gaussians: Gaussians, responses: Float[Array, "pictures splits"]) -> Array:
     return gaussians.logits(responses)
-
-
-@kernel
-def log_bayes_factors(
-    gaussians: Gaussians,
-    prior_logit: float,
-    evidence: Float[Array, " splits"],
-    queries: Float[Array, "queries splits"],
-) -> Float[Array, " queries"]:
-    """Equation 2, in logits because the alphas saturate, and for any prior on the labels."""
-    logits = gaussians.logits(queries)
-    both, first, second = (x + prior_logit for x in (evidence + logits, evidence, logits))
-    # The softplus of `both` less those of `first` and `second`, with their three logarithms made one.
-    linear = jnp.maximum(both, 0) - (jnp.maximum(first, 0) + jnp.maximum(second, 0))
-    rest = (1 + jnp.exp(-abs(both))) / ((1 + jnp.exp(-abs(first))) * (1 + jnp.exp(-abs(second))))
-    return (linear + jnp.log(rest) + jax.nn.softplus(prior_logit)).sum(-1)
 
 
 class Chopping(Model):
@@ -130,8 +116,23 @@ class Chopping(Model):
         return float(np.log(self.prior.probability_of_label() / (1 - self.prior.probability_of_label())))
 
     def score(self, knowledge: Predictors, posterior: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        score = functools.partial(log_bayes_factors, knowledge.gaussians, self._prior_logit(), posterior)
+        score = functools.partial(of_one_class, knowledge.gaussians, self._prior_logit(), posterior)
         return in_batches(score, queries, 256)
+
+    def score_many(
+        self, knowledge: Predictors, posteriors: Sequence[np.ndarray], queries: np.ndarray
+    ) -> np.ndarray:
+        if len(posteriors) < _CLASSES_AT_ONCE // 2:
+            each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
+            return np.stack(list(each(lambda one: self.score(knowledge, one, queries), posteriors)), 1)
+        evidence = trees.padded(np.stack(posteriors), len(posteriors) + -len(posteriors) % _CLASSES_AT_ONCE)
+        prior_logit = np.array(self._prior_logit())
+
+        def of_all_classes(responses: np.ndarray) -> np.ndarray:
+            score = functools.partial(of_many_classes, knowledge.gaussians, prior_logit, responses)
+            return in_batches(score, evidence, _CLASSES_AT_ONCE)[: len(posteriors)].T
+
+        return in_batches(of_all_classes, queries, 256)
 
     def prior_same(self) -> float:
         return self.prior.probability_of_same()
