@@ -1,5 +1,6 @@
 """`predict`, `match`, `embed` and `examples`: the commands that ask a model about pictures."""
 
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -43,16 +44,25 @@ def predict(
                 reported.append(result)
             yield result
 
-    if json:
-        print_json_list(result.as_json(top) for result in results())
-    else:
-        answers_given = [*recognizer.labels, predictions.NONE_OF_THESE]
-        columns = predictions.text_columns([picture.name for picture in pictures], answers_given, top or 1)
-        print_rows(columns, (predictions.as_text(result, top or 1) for result in results()))
-    if csv and machines.is_first():
-        predictions.write_csv(rows, csv)
-        note(f"Wrote {csv}.")
-    write_report("prediction", report, recognizer, reported)
+    def write_files() -> None:
+        if csv and machines.is_first():
+            predictions.write_csv(rows, csv)
+            note(f"Wrote {csv}.")
+        write_report("prediction", report, recognizer, reported)
+
+    coming = results()
+    try:
+        if json:
+            print_json_list(result.as_json(top) for result in coming)
+        else:
+            answers = [*recognizer.labels, predictions.NONE_OF_THESE]
+            columns = predictions.text_columns([picture.name for picture in pictures], answers, top or 1)
+            print_rows(columns, (predictions.as_text(result, top or 1) for result in coming))
+    except BrokenPipeError:  # The reader has all that it wants, as `head` does, but the files are still wanted.
+        deque(coming if csv or report else (), maxlen=0)
+        write_files()
+        raise
+    write_files()
 
 
 def match(
@@ -91,5 +101,5 @@ def examples(
 ) -> None:
     """A model's examples, with those that look mislabelled first."""
     review = (recognizer := options.load(model, plugins)).examples()
-    print_json_list(one.as_json() for one in review) if json else print_table([one.as_text() for one in review])
     write_report("examples", report, recognizer, review)
+    print_json_list(one.as_json() for one in review) if json else print_table([one.as_text() for one in review])

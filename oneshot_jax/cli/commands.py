@@ -1,14 +1,27 @@
 """The table of commands, and the options that come before any of them."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperCommand
 lazy from PIL import Image
 
 from oneshot_jax.cli import answering, browsing, cache, comparing, evaluating, machines, teaching
+from oneshot_jax.runtime.errors import OneshotError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class _OnceEach(TyperCommand):
+    """An option given twice would keep only its last value, and a change would be lost."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple:
+                raise OneshotError(f"{option.opts[0]} can be given only once in a command.")
+        return super().parse_args(ctx, args)
 
 
 @app.callback()
@@ -26,7 +39,7 @@ def root(
     machines.join(coordinator, processes, process_id, slurm)
 
 
-app.command()(teaching.learn)
+app.command(cls=_OnceEach)(teaching.learn)
 app.command()(answering.predict)
 app.command()(answering.match)
 app.command()(answering.examples)

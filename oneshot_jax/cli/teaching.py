@@ -1,7 +1,8 @@
 """`fit` and `learn`: the commands that write a model."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 lazy import jax
@@ -13,14 +14,30 @@ lazy from oneshot_jax.data.boxes import as_box
 lazy from oneshot_jax.recognition.model_file import ChangedMeanwhile
 
 
-def _save(recognizer: "oneshot.Recognizer", path: Path, thumbnails: bool | None = None) -> None:
+def _listed(heading: str, items: list[str]) -> str:
+    return f" {heading}: {', '.join(items[:12])}{', ..' * (len(items) > 12)}." * bool(items)
+
+
+def _save(
+    recognizer: "oneshot.Recognizer",
+    path: Path,
+    thumbnails: bool | None = None,
+    earlier: Mapping[str, Any] = frozendict(),
+) -> None:
+    """And say how its classes differ from the `earlier` ones."""
     if machines.is_first():
         recognizer.save(path, thumbnails)
-        labels = [f"{label} ({count})" for label, count in recognizer.labels.items()]
-        learned = f" Learned, with their examples: {', '.join(labels[:12])}{', ...' * (len(labels) > 12)}" * bool(
-            labels
+        lessons = recognizer.lessons
+        learned = [
+            f"{label} ({len(one.examples)})" for label, one in lessons.items() if one is not earlier.get(label)
+        ]
+        held = (
+            f"with {len(lessons)} learned class(es)"
+            if lessons or earlier
+            else f"fitted on {recognizer.known.classes} known classes"
         )
-        note(f"Wrote {path}, fitted on {recognizer.known.classes} known classes.{learned}")
+        gone = [label for label in earlier if label not in lessons]
+        note(f"Wrote {path}, {held}.{_listed('Learned, with their examples', learned)}{_listed('Gone', gone)}")
 
 
 def fit(
@@ -77,6 +94,7 @@ def learn(
     part = as_box(box, "--box") if box else None
     while True:
         recognizer = options.load(model, plugins, pixel_range)
+        earlier = recognizer.lessons
         for unwanted in forget or ():
             recognizer = recognizer.forget(unwanted)
         recognizer = recognizer.remove(remove) if remove else recognizer
@@ -87,7 +105,7 @@ def learn(
                 recognizer.learn_many(paths, part) if label is None else recognizer.learn(label, paths, part)
             )
         try:
-            return _save(recognizer, output, thumbnails)
+            return _save(recognizer, output, thumbnails, earlier)
         except ChangedMeanwhile:
             if jax.process_count() > 1:  # The other processes have finished.
                 raise

@@ -5,7 +5,6 @@ Archives are read in place and never unpacked, so none can write anywhere.
 
 import functools
 import io
-import lzma
 import os
 import re
 import tarfile
@@ -15,6 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+lazy import lzma
 
 from oneshot_jax.data.labels import normalised
 from oneshot_jax.data.pictures import SUFFIXES

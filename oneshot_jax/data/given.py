@@ -94,6 +94,12 @@ def _absent(place: str, typed: str) -> bytes:
     raise OneshotError(f"{place}: no such file: {typed}. A path is absolute, or relative to the table.")
 
 
+def _read(path: Path) -> bytes:
+    """A picture that is not there is named with the other broken ones, or skipped with them."""
+    check_exists(path)
+    return path.read_bytes()
+
+
 def _in_npz(path: Path) -> Iterator[Found]:
     try:
         with np.load(path) as archive:
@@ -151,7 +157,7 @@ def _arrays_in(array: np.ndarray, rank: int | None, is_one_picture: bool) -> Ite
 def _singles(items: Any, rank: int | None, in_list: bool = False, reused: bool = False) -> Iterator[Any]:
     """`reused`: it came from an iterator, which may change it before yielding it again, as cameras do."""
     if isinstance(items, str | os.PathLike):
-        yield existing(items)
+        yield Path(items) if Path(items).suffix.lower() in SUFFIXES else existing(items)
     elif isinstance(items, Picture):
         yield items
     elif isinstance(items, Image.Image):
@@ -240,7 +246,7 @@ def find(items: Any, rank: int | None = None, *, as_classes: bool = False, each:
             for file in pictures_among(list_files(item), item, as_classes):
                 yield Found(Picture(file.name, file.read), None, item, file.parts)
         else:
-            yield Found(Picture(str(item), item.read_bytes), None, item)
+            yield Found(Picture(str(item), functools.partial(_read, item)), None, item)
 
 
 def as_pictures(items: Any, rank: int | None = None) -> list[Picture]:
@@ -258,5 +264,5 @@ def is_labelled_pair(items: Any) -> bool:
     picture, label = (next(iter(_as_array(one) if hasattr(one, "__array__") else one)) for one in items)
     if isinstance(label, str | os.PathLike):
         return not (os.path.isfile(label) and Path(label).suffix.lower() in SUFFIXES)
-    is_scalar = not isinstance(label, Image.Image | bytes) and np.size(label) == 1
+    is_scalar = type(label) is not bytes and not isinstance(label, Image.Image) and np.size(label) == 1
     return is_scalar and not isinstance(picture, numbers.Number)

@@ -33,6 +33,12 @@ class Example(NamedTuple):
     def id(self) -> str:
         return self.digest.hex()[:12]
 
+    def is_called(self, name: str, label: str) -> bool:
+        """By its id, its file's name, or a path that ends as one would from which it got this label."""
+        own = file_name(self.name)
+        end = own if PureWindowsPath(own).stem == label else f"{label}/{own}"
+        return name in (self.id, self.name, own) or f"/{PureWindowsPath(name).as_posix()}".endswith(f"/{end}")
+
 
 class Lesson(NamedTuple):
     """One learned class."""

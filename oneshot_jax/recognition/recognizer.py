@@ -18,7 +18,7 @@ from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.recognition import queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
-from oneshot_jax.recognition.lessons import Example, file_name, scores, teach, teach_many, thumbnail
+from oneshot_jax.recognition.lessons import Example, scores, teach, teach_many, thumbnail
 from oneshot_jax.recognition.predictions import Prediction, Predictions, finite_or_none
 from oneshot_jax.recognition.review import Review, review
 from oneshot_jax.runtime import notebook, trees
@@ -160,7 +160,12 @@ class Recognizer(storage.Contents):
         if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
             return [example for one in given for example in self._named_examples(one)]
         if isinstance(given, str | os.PathLike) and not os.path.exists(name := os.fspath(given)):
-            found = [example for example in every if name in (example.id, example.name, file_name(example.name))]
+            found = [
+                example
+                for label, lesson in self.lessons.items()
+                for example in lesson.examples
+                if example.is_called(name, label)
+            ]
             if len(found) != 1:
                 fault = (
                     f"{len(found)} examples have that name"

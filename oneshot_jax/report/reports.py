@@ -42,6 +42,7 @@ def _sweep_plots(evaluation: Evaluation) -> Plots:
 
 
 def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
+    """The errors beside their controls, with plots of reliability, sweeps and confusions."""
     first, figures = evaluation.rows[0], _sweep_plots(evaluation)
     rivals = [row for row in evaluation.rows if row.task == first.task and (row.is_control or row is first)]
     if calibrated := {row.name: row for row in reversed(rivals) if row.calibration_error is not None}:

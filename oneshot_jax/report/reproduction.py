@@ -60,7 +60,10 @@ def versus(first: Row, second: Row) -> str:
 def reproduce(
     paper: str, report: PathLike, data: PathLike | None = None, quick: bool = False, repeats: int | None = None
 ) -> Findings:
-    """`data` is a folder that holds the sets' zips. Finished runs are kept, so an interrupted one resumes."""
+    """Run all of one paper's experiments, and write the page `report`.
+
+    `data` is a folder that holds the sets' zips. Finished runs are kept, so an interrupted one resumes.
+    """
     check_writable(report)
     plan: Paper = registry.load("papers", paper)()
     experiments, runs = plan.experiments(quick, repeats), {}

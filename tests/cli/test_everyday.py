@@ -12,6 +12,7 @@ from helpers import factors, write_folder
 from PIL import Image
 
 import oneshot_jax as oneshot
+from oneshot_jax.cli import answering
 from oneshot_jax.data.dataset import Dataset
 
 
@@ -54,6 +55,7 @@ def test_broken_files_can_be_skipped_in_place(cli, shop):
     first, broken, *rest = json.loads(out)
     assert (status, list(broken), broken["path"]) == (0, ["path", "error"], "new/a/01.png")
     assert [answer["label"] for answer in (first, *rest)] == expected[:1] + expected[2:]
+    assert "no such file" in shop.predict(["new/a/00.png", "gone.png"], skip_broken=True)[1].error
     assert all(broken["error"] in text for text in (err, Path("a.csv").read_text(), Path("a.html").read_text()))
 
 
@@ -109,6 +111,7 @@ def test_removing_and_renaming_give_what_learning_afresh_would(cli, shop, fitted
     mended, fresh = oneshot.load("m"), fitted.learn_many("things")
     assert mended.labels == fresh.labels == {"a": 2, "c": 3, "z": 3}
     np.testing.assert_allclose(factors(mended, "new"), factors(fresh, "new"))
+    assert mended.remove("gone.zip/c/01.png").labels["c"] == 2
     assert mended.rename("z", "a").remove("things/c").labels == {"a": 5}
 
 
@@ -170,3 +173,19 @@ def test_results_show_as_short_tables_in_a_notebook(shop):
     pages = [one._repr_html_() for one in shown]
     assert all("<table>" in page and "&lt;b&gt;" in page and "<b>" not in page for page in pages)
     assert (pages[1].count("<img"), "and 5 more" in pages[1]) == (20, True)
+
+
+def test_no_change_is_dropped_for_being_given_twice(cli, shop):
+    status, _, err = cli("learn", "m", "--rename", "a", "x", "--rename", "b", "y", "-o", "m")
+    assert (status, "only once" in err) == (2, True)
+    assert "Gone: a, b." in cli("learn", "m", "--forget", "a", "--forget", "b", "-o", "m")[2]
+
+
+def test_the_spreadsheet_is_whole_even_if_nobody_reads_the_table(shop, monkeypatch):
+    def closed(*_):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("builtins.print", closed)
+    with pytest.raises(BrokenPipeError):
+        answering.predict("m", ["new"], csv=Path("out.csv"))
+    assert len(Path("out.csv").read_text().splitlines()) == 17
