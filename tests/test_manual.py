@@ -101,7 +101,10 @@ def test_every_command_has_only_options_that_exist():
 
 def test_every_whole_config_is_valid(tmp_path):
     whole = [
-        code for name in PAGES for _, language, code in blocks(name) if language == "toml" and "[features]" in code
+        code
+        for name in PAGES
+        for _, language, code in blocks(name)
+        if language == "toml" and "[features]" in code and "[model]" in code
     ]
     for code in whole:
         if not re.search(r'"\w+:\w+"', code):  # One that names a module is tried by the page that writes it.

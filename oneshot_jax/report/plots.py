@@ -93,7 +93,7 @@ def confusion_matrix(axes: Axes, confusion: Confusion) -> None:
     """Of the labels that occur, shaded by each true label's share of answers."""
     shown = np.flatnonzero(confusion.counts.any(0) | confusion.counts.any(1))
     counts = confusion.counts[np.ix_(shown, shown)]
-    labels = [plain((confusion.labels[number] or NONE_OF_THESE)[-24:]) for number in shown]
+    labels = [plain((confusion.labels[number] or NONE_OF_THESE)[-24:]) for number in shown.tolist()]
     axes.imshow(counts / np.maximum(counts.sum(1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1.6)
     if len(labels) <= 30:
         size = min(130 / len(labels), 9)

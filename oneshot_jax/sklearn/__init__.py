@@ -37,6 +37,15 @@ def _is_fitted_model(model: Any) -> bool:
     return isinstance(model, Recognizer) or (isinstance(model, str | os.PathLike) and shipped.is_model(model))
 
 
+def _all_classes(y: np.ndarray, *others: Any) -> np.ndarray:
+    assert_all_finite(y, input_name="y")
+    with warnings.catch_warnings():
+        # As many classes as samples is what this is for.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        check_classification_targets(y)
+        return unique_labels(y, *(one for one in others if one is not None))
+
+
 def _default_scorer(rows: Dataset, changes: Mapping[str, Any]) -> Scorer:
     """A Gaussian model whose prior is learned from the very classes that it is then taught."""
     far = set(far_out([picture.array() for picture in rows.pictures]))
@@ -65,6 +74,12 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
     are then whatever its features take, such as a list of paths. `changes` alters the config by dotted key.
     """
 
+    classes_: np.ndarray
+    _targets: np.ndarray
+    _pictures: list[Picture]
+    _signals: Any
+    _fixed: Scorer | None
+
     def __init__(self, model: Any = None, changes: Mapping[str, Any] | None = None):
         self.model = model
         self.changes = changes
@@ -80,8 +95,8 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"Each sample must be one picture, and {len(samples)} samples hold {len(pictures)}.")
         return list(map(self._config.data.in_range, pictures))
 
-    def _open_model(self) -> None:
-        self._fixed = None
+    def _start(self) -> None:
+        self._fixed, self._pictures, self._signals = None, [], None
         if _is_fitted_model(self.model):
             if self.changes:
                 raise ValueError("`changes` alters a config, and this model is already fitted.")
@@ -96,38 +111,34 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
         config = self._config
         return Fitter(samples, config.seed).fit(config.features, config.model, config.calibration)
 
+    def _signals_with(self, new: list[Picture], numbers: np.ndarray) -> tuple[Scorer | None, Any]:
+        """The scorer, and the signals of all the samples so far. `numbers` are all their classes."""
+        if self._fixed:
+            signals = signals_of(self._fixed, new)
+            return self._fixed, signals if self._signals is None else trees.concatenate([self._signals, signals])
+        if numbers.min() == numbers.max():
+            return None, None  # One class is always the answer, and no prior can be learned from it.
+        scorer = self._fit_scorer(Dataset(self._pictures + new, [f"{number:09}" for number in numbers]))
+        return scorer, scorer.signals(self._pictures + new)
+
     def _add(self, X: Any, y: Any, classes: Any, reset: bool) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if reset:
-            self._open_model()
-        pictures, y = self._samples(X, reset), column_or_1d(y, warn=True)
-        check_consistent_length(pictures, y)
-        assert_all_finite(y, input_name="y")
-        with warnings.catch_warnings():
-            # As many classes as samples is what this is for.
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(y)
-            classes = unique_labels(
-                *(one for one in (y, classes, None if reset else self.classes_) if one is not None)
-            )
+            self._start()
+        new, y = self._samples(X, reset), column_or_1d(y, warn=True)
+        check_consistent_length(new, y)
+        classes = _all_classes(y, classes, None if reset else self.classes_)
         targets = y if reset else np.concatenate([self._targets, y])
-        numbers = np.searchsorted(classes, targets)
-        pictures = pictures if reset else self._pictures + pictures
-        if self._fixed:
-            scorer, signals = self._fixed, [signals_of(self._fixed, pictures[-len(y) :])]
-            signals = trees.concatenate(signals if reset else [self._signals, *signals])
-        elif numbers.min() < numbers.max():
-            scorer = self._fit_scorer(Dataset(pictures, [f"{number:09}" for number in numbers]))
-            signals = scorer.signals(pictures)
-        else:
-            scorer = signals = None  # One class is always the answer, and no prior can be learned from it.
-        examples: dict[int, list[Example]] = {number: [] for number in np.unique(numbers).tolist()}
-        for row, (picture, number) in enumerate(zip(pictures, numbers, strict=True)) if scorer else ():
-            examples[number].append(Example(picture.name, picture.digest, trees.take(signals, row)))
-        self._lessons = teach_many(scorer, list(examples.values())) if scorer else []
-        self._scorer, self._taught, self.classes_ = scorer, list(examples), classes
-        self._pictures, self._signals, self._targets = pictures, signals, targets
+        numbers, pictures = np.searchsorted(classes, targets), self._pictures + new
+        scorer, signals = self._signals_with(new, numbers)
+        self._taught, self._lessons = np.unique(numbers), []
+        if scorer:
+            examples = [Example(one.name, one.digest, trees.take(signals, row)) for row, one in enumerate(pictures)]
+            by_class = [[examples[row] for row in np.flatnonzero(numbers == number)] for number in self._taught]
+            self._lessons = teach_many(scorer, by_class)
+        self._scorer, self._pictures, self._signals = scorer, pictures, signals
+        self._targets, self.classes_ = targets, classes
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
