@@ -19,6 +19,7 @@ from oneshot_zoo.common.entropy import first_largest, n_log2_n
 
 MOST_ELONGATED = 4
 LARGEST_RADIUS = 36
+_LARGEST_WHOLE_DISC = 9
 _OUTSIDE = 16
 _ROWS_AT_ONCE = 6
 
@@ -32,6 +33,11 @@ class Layout(NamedTuple):
     def reach(self) -> int:
         """The radius of the largest disc measured: a peak needs a neighbour on each side."""
         return self.largest + 1
+
+    @property
+    def innermost(self) -> int:
+        """The radius of the first disc measured. Its counts must fit a byte, as a ring's do."""
+        return min(self.smallest - 2, _LARGEST_WHOLE_DISC)
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -63,13 +69,15 @@ def flatten(grey: UInt8[np.ndarray, "height width"], layout: Layout) -> UInt8[np
     return runs
 
 
-def _running_sums(runs: UInt8[Array, "2 run"]) -> UInt32[Array, "4 table"]:
+def _running_sums(runs: UInt8[Array, "2 run"], margin: int) -> UInt32[Array, "4 table"]:
     """For each word of bins, the sums before every pixel, ordered by row parity, column parity and place."""
-    bins = runs.reshape(2, -1, 2).astype(jnp.uint32)
+    bins = runs.reshape(2, -1, 2)[:, margin:-margin].astype(jnp.uint32)
     words = jnp.where(bins >> 2 == jnp.arange(4, dtype=jnp.uint32)[:, None, None, None], 1 << 8 * (bins & 3), 0)
     even, odd = words[..., 0].astype(jnp.uint32), words[..., 1].astype(jnp.uint32)
     through_odd = lax.associative_scan(jnp.add, even + odd, axis=2)
-    return jnp.stack([through_odd - even - odd, through_odd - odd], 2).reshape(4, -1)
+    inside = jnp.stack([through_odd - even - odd, through_odd - odd], 2)
+    after = jnp.broadcast_to(through_odd[:, :, None, -1:], (4, 2, 2, margin))
+    return jnp.concatenate([jnp.zeros_like(after), inside, after], 3).reshape(4, -1)
 
 
 def _disc(
@@ -100,8 +108,8 @@ def _bins(pairs: UInt32[Array, "8 centres"]) -> list[Array]:
 def entropies_and_changes(
     runs: UInt8[Array, "2 run"], width: Array, layout: Layout
 ) -> tuple[Float[Array, "radii centres"], Float[Array, "radii centres"]]:
-    """For radii from 0: entropy in bits, and the L1 change of the histogram since the radius before."""
-    sums, half_pitch = _running_sums(runs), jnp.asarray(layout.half_pitch(width))
+    """For radii from the innermost: entropy in bits, and the L1 change of the histogram since the radius before."""
+    sums, half_pitch = _running_sums(runs, layout.margin), jnp.asarray(layout.half_pitch(width))
 
     def grow(state: tuple[Array, ...], radius: Array) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
         inner_disc, inner, inner_count = state
@@ -118,7 +126,7 @@ def entropies_and_changes(
 
     nothing = jnp.zeros((8, layout.centres), jnp.uint32)
     start: tuple[Array, ...] = nothing[:4], nothing, jnp.ones(layout.centres, jnp.int32)
-    return lax.scan(grow, start, jnp.arange(layout.reach + 1, dtype=jnp.int32))[1]
+    return lax.scan(grow, start, jnp.arange(layout.innermost, layout.reach + 1, dtype=jnp.int32))[1]
 
 
 def detect(
@@ -132,7 +140,8 @@ def detect(
         2 * a for a in jnp.divmod(jnp.arange(layout.centres, dtype=jnp.int32), layout.half_pitch(size[0]))
     )
     room = jnp.minimum(jnp.minimum(row, size[1] - 1 - row), jnp.minimum(column, size[0] - 1 - column))
-    entropy, change = entropies_and_changes(runs, size[0], layout)
+    radii = range(layout.innermost, layout.reach + 1)
+    entropy, change = (dict(zip(radii, x, strict=True)) for x in entropies_and_changes(runs, size[0], layout))
     saliency, radius = jnp.zeros(layout.centres), jnp.zeros(layout.centres, jnp.int32)
     for s in range(layout.smallest, layout.largest + 1):
         weight = sum(r * r / (2 * r - 1) * change[r] for r in (s - 1, s, s + 1)) / 3
