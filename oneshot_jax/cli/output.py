@@ -11,6 +11,7 @@ lazy from rich.cells import cell_len
 from oneshot_jax.cli import machines
 from oneshot_jax.runtime.errors import note, printable
 lazy from oneshot_jax.report import reports
+lazy from oneshot_jax.runtime.machines import alone
 
 
 def print_json(document: Any) -> None:
@@ -47,5 +48,5 @@ def print_table(rows: Sequence[Mapping[str, str]]) -> None:
 def write_report(name: str, path: Path | None, *results: Any) -> None:
     """By `NAME_report` of `report.reports`, if a page was asked for."""
     if path and machines.is_first():
-        getattr(reports, f"{name}_report")(*results, path)
+        alone(lambda: getattr(reports, f"{name}_report")(*results, path))
         note(f"Wrote {path}.")

@@ -1,5 +1,6 @@
 """Streaming pictures through features, with a disk cache for the costly ones."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from oneshot_jax.runtime.batches import bucket
 from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import cache_folder
+from oneshot_jax.runtime.machines import divided
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.runtime.threads import thread_map
 
@@ -127,4 +129,5 @@ def _cached(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
 
 def extract(features: Features, state: Any, pictures: Sequence[Picture]) -> Any:
     """The signals of one or more pictures, in order."""
-    return (_cached if features.costly else _fresh)(features, state, pictures)
+    work = functools.partial(_cached if features.costly else _fresh, features, state)
+    return work(pictures) if features.array_rank else divided(work, pictures)  # Arrays are no work to share.

@@ -19,11 +19,11 @@ from oneshot_zoo.chopping.predictors import Predictors
 ON_CPU = os.environ | {"JAX_PLATFORMS": "cpu"}
 
 
-def on_two_processes(arguments_of, caches):
+def on_two_processes(arguments_of, caches, program=("-m", "oneshot_jax")):
     """Each one's stdout."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    cluster = [sys.executable, "-m", "oneshot_jax", "--coordinator", address, "--processes", "2", "--process-id"]
+    cluster = [sys.executable, *program, "--coordinator", address, "--processes", "2", "--process-id"]
     processes = [
         subprocess.Popen(
             [*cluster, str(n), *arguments_of(n)], env=ON_CPU | {"ONESHOT_CACHE": str(cache)}, stdout=subprocess.PIPE
@@ -64,10 +64,43 @@ def test_two_processes_resume_the_first_ones_checkpoint_and_give_the_model_that_
 
 
 def test_episodes_divide_between_processes_without_changing_the_result(job, tmp_path):
-    first, second = on_two_processes(lambda _: ["evaluate", job[0], "--data", job[1], "--json"], [tmp_path] * 2)
+    evaluate = ["evaluate", job[0], "--data", job[1], "--json", "--report", tmp_path / "page.html"]
+    first, second = on_two_processes(lambda _: evaluate, [tmp_path] * 2)
+    assert (tmp_path / "page.html").exists()
     for together, alone in zip(json.loads(first)["rows"], oneshot.evaluate(*job).rows, strict=True):
         assert [together["error"], together["log_loss"]] == pytest.approx([alone.error, alone.log_loss], abs=1e-4)
     assert not second
+
+
+SHARES = """
+import sys, jax, numpy as np
+from oneshot_jax import OneshotError
+from oneshot_jax.cli import machines
+from oneshot_jax.data.pictures import Picture
+from oneshot_jax.fitting.extraction import extract
+from oneshot_jax.model import Features
+machines.join(sys.argv[2], 2, int(sys.argv[6]), False)
+
+class Marked(Features):
+    def prepare(self, picture):
+        if picture.name == "7":
+            raise OneshotError("7 is broken")
+        return np.array([int(picture.name), jax.process_index()], np.float64)
+    def extractor(self, state):
+        return lambda batch: batch
+
+pictures, features = [Picture(str(n), None) for n in range(8)], Marked.model_construct()
+rows = extract(features, None, pictures[:5])
+assert (rows.tolist(), rows.dtype) == ([[n, n % 2] for n in range(5)], np.float64)
+try:
+    sys.exit(f"no fault in {extract(features, None, pictures)}")
+except OneshotError as error:
+    assert str(error) == "7 is broken"
+"""
+
+
+def test_each_process_extracts_a_share_and_all_get_every_row_or_the_fault(tmp_path):
+    on_two_processes(lambda _: [], [tmp_path] * 2, ["-c", SHARES])
 
 
 def test_one_failure_tells_the_jobs_still_running_to_stop():

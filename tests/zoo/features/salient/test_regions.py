@@ -10,23 +10,24 @@ from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features.salient import kadir_brady
 from oneshot_zoo.features.salient.regions import SalientRegions
 
-LAYOUT = kadir_brady.Layout(64 * 48, 3, 14)
-measure = kernel(lambda runs, width: kadir_brady.entropies_and_changes(runs, width, LAYOUT))
+measure = kernel(kadir_brady.entropies_and_changes)
 
 
-@pytest.mark.parametrize(("width", "height"), [(64, 48), (55, 55), (109, 28)])
-def test_entropies_and_changes_match_scikit_image(width, height):
+@pytest.mark.parametrize(("width", "height", "smallest"), [(64, 48, 2), (55, 55, 13), (109, 28, 13)])
+def test_entropies_and_changes_match_scikit_image(width, height, smallest):
+    layout = kadir_brady.Layout(64 * 48, smallest, 14)
     grey = scenery(0, width, height)[..., 0]
     grey[:, : width // 3] = 90  # A flat patch overflows a byte.
-    pitch, rows = LAYOUT.half_pitch(width), (height + 1) // 2
+    pitch, rows = layout.half_pitch(width), (height + 1) // 2
     entropy, change = (
         np.asarray(found)[:, : rows * pitch].reshape(-1, rows, pitch)[..., : (width + 1) // 2]
-        for found in measure(kadir_brady.flatten(grey, LAYOUT), width)
+        for found in measure(kadir_brady.flatten(grey, layout), width, layout=layout)
     )
-    for radius in (1, 7, 15):
-        np.testing.assert_allclose(entropy[radius], rank.entropy(grey >> 4, disk(radius))[::2, ::2], atol=1e-5)
+    for radius in (smallest - 1, 13, 15):
+        row = radius - layout.innermost
+        np.testing.assert_allclose(entropy[row], rank.entropy(grey >> 4, disk(radius))[::2, ::2], atol=1e-5)
         inner, outer = (rank.windowed_histogram(grey >> 4, disk(r), n_bins=16) for r in (radius - 1, radius))
-        np.testing.assert_allclose(change[radius], np.abs(outer - inner).sum(-1)[::2, ::2], atol=1e-5)
+        np.testing.assert_allclose(change[row], np.abs(outer - inner).sum(-1)[::2, ::2], atol=1e-5)
 
 
 @pytest.mark.parametrize("upright", [False, True])
