@@ -54,11 +54,7 @@ def _wilson(rate: float, count: float) -> tuple[float, float]:
     return (centre - half) / (1 + _Z**2 / count), (centre + half) / (1 + _Z**2 / count)
 
 
-def error_with_interval(outcomes: Sequence[Outcome], resample_outcomes: bool) -> tuple[float, list[float]]:
-    """The mean error, and a 95% bootstrap interval over units and, if they are repeats, over outcomes.
-
-    It is never narrower than Wilson's for independent decisions, so it has a width at zero errors.
-    """
+def _bootstrap(outcomes: Sequence[Outcome], resample_outcomes: bool) -> tuple[float, list[float]]:
     rng, draws = np.random.default_rng(0), 2000
     error = float(np.mean([outcome.wrong.sum() / outcome.asked.sum() for outcome in outcomes]))
     resampled = np.empty((len(outcomes), draws))
@@ -69,6 +65,19 @@ def error_with_interval(outcomes: Sequence[Outcome], resample_outcomes: bool) ->
         resampled = resampled[
             rng.integers(len(outcomes), size=resampled.shape), rng.integers(draws, size=resampled.shape)
         ]
-    low, high = np.quantile(resampled.mean(0), [0.025, 0.975])
+    return error, np.quantile(resampled.mean(0), [0.025, 0.975]).tolist()
+
+
+def paired_difference(first: Sequence[Outcome], second: Sequence[Outcome]) -> tuple[float, list[float]]:
+    """The first's mean error less the second's on the same units, and its 95% bootstrap interval over those."""
+    return _bootstrap([a._replace(wrong=a.wrong - b.wrong) for a, b in zip(first, second, strict=True)], False)
+
+
+def error_with_interval(outcomes: Sequence[Outcome], resample_outcomes: bool) -> tuple[float, list[float]]:
+    """The mean error, and a 95% bootstrap interval over units and, if they are repeats, over outcomes.
+
+    It is never narrower than Wilson's for independent decisions, so it has a width at zero errors.
+    """
+    error, (low, high) = _bootstrap(outcomes, resample_outcomes)
     least = _wilson(error, sum(outcome.asked.sum() for outcome in outcomes))
     return error, [float(max(min(low, least[0]), 0)), float(min(max(high, least[1]), 1))]

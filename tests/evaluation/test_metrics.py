@@ -45,3 +45,14 @@ def test_intervals_widen_when_errors_cluster_and_never_vanish():
 @pytest.mark.parametrize("side", [False, True])
 def test_a_one_sided_sample_gives_finite_rates_and_no_warning(side):
     assert np.isfinite(metrics.roc(np.arange(4.0), np.full(4, side))).all()
+
+
+def test_a_paired_interval_is_that_of_the_differences():
+    rng, asked = np.random.default_rng(0), np.full(200, 100)
+    second = rng.integers(10, 60, 200)
+    first = second + (gap := rng.integers(-3, 6, 200))
+    difference, interval = metrics.paired_difference(
+        *([Outcome(w, asked, None, None, None)] for w in (first, second))
+    )
+    assert difference == pytest.approx(gap.mean() / 100)
+    assert interval == pytest.approx(stats.norm.interval(0.95, difference, stats.sem(gap) / 100), abs=5e-4)

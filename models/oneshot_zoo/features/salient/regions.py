@@ -70,30 +70,30 @@ _DESCRIPTORS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 }
 
 
-def _detected(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
-    centres, radii, found = kadir_brady.detect(
-        picture.runs, picture.size, features.layout, features.regions, features.spacing, features.inside
-    )
+def _described(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
+    """Centres, radii, which are present, and descriptors as they are and mirrored."""
+    if features.detector == "grid":
+        centres, radii, histograms, present = grid.describe(
+            picture.canvas, picture.size, (features.smallest, features.largest), features.context, features.regions
+        )
+        if features.descriptor == "gradients":
+            # There are many, and half precision halves the memory of a fit.
+            upright = jnp.where(picture.transposed, grid.transposed(histograms), histograms).astype(jnp.float16)
+            return centres, radii, present, *(v.reshape(len(radii), -1) for v in (upright, grid.mirrored(upright)))
+    else:
+        centres, radii, present = kadir_brady.detect(
+            picture.runs, picture.size, features.layout, features.regions, features.spacing, features.inside
+        )
     side, describe = _DESCRIPTORS[features.descriptor]
     crops = _crops(picture, centres, features.context * radii, side)
-    return centres, radii, found, jax.vmap(describe)(crops), jax.vmap(describe)(crops[..., ::-1])
-
-
-def _on_grid(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
-    centres, radii, histograms, present = grid.describe(
-        picture.canvas, picture.size, (features.smallest, features.largest), features.context, features.regions
-    )
-    # There are many, and half precision halves the memory of a fit.
-    upright = jnp.where(picture.transposed, grid.transposed(histograms), histograms).astype(jnp.float16)
-    return centres, radii, present, *(view.reshape(len(radii), -1) for view in (upright, grid.mirrored(upright)))
+    return centres, radii, present, jax.vmap(describe)(crops), jax.vmap(describe)(crops[..., ::-1])
 
 
 @kept
 @kernel
 def _extract(pictures: Prepared, *, features: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:
-        find = _on_grid if features.detector == "grid" else _detected
-        centres, radii, present, plain, flipped = find(picture, features)
+        centres, radii, present, plain, flipped = _described(picture, features)
         unit = jnp.sqrt(picture.size.prod())
         position, extent = (
             jnp.where(picture.transposed, a[..., ::-1], a) / unit for a in (centres + 0.5, picture.size)
@@ -133,11 +133,9 @@ class SalientRegions(Features):
     mirrored: bool = setting(False, "Describe the mirror image too.")
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _ordered(self) -> Self:
         if self.smallest > self.largest:
             raise ValueError("smallest must not exceed largest")
-        if self.detector == "grid" and self.descriptor != "gradients":
-            raise ValueError("a grid is described by gradients: for patches, set detector to 'kadir-brady'")
         return self
 
     @property
