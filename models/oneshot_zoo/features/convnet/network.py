@@ -9,6 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from oneshot_zoo.features.convnet.convolution import Maps, convolved, pooled
+
 Moments = list[tuple[Array, Array]]
 """The mean and variance that each layer normalises by."""
 
@@ -21,19 +23,15 @@ EMBEDDING = 128
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Layer:
-    """Channels go last, which XLA runs fastest on a CPU."""
-
     weight: Float[Array, "side side inputs outputs"]
     gain: Float[Array, " outputs"]
     bias: Float[Array, " outputs"]
     stride: int = jax.tree.static()
     pools: bool = jax.tree.static()
 
-    def convolve(self, x: Array) -> Array:
-        layout = ("NHWC", "HWIO", "NHWC")
-        x = lax.conv_general_dilated(x, self.weight, (self.stride,) * 2, "SAME", dimension_numbers=layout)
-        count, side, _, channels = x.shape
-        return x.reshape(count, side // 2, 2, side // 2, 2, channels).max((2, 4)) if self.pools else x
+    def convolve(self, x: Maps) -> Maps:
+        x = convolved(x, self.weight, self.stride)
+        return pooled(x) if self.pools else x
 
 
 class Network(NamedTuple):
@@ -64,9 +62,10 @@ class Network(NamedTuple):
             used.append((mean, variance))
             return (x - mean) * lax.rsqrt(variance + 1e-5)
 
+        x = jnp.moveaxis(x, 0, 2)
         for layer in self.layers:
             x = jax.nn.relu(normalised(layer.convolve(x)) * layer.gain + layer.bias)
-        x = normalised(x.reshape(len(x), -1) @ self.head)
+        x = normalised(jnp.moveaxis(x, 2, 0).reshape(x.shape[2], -1) @ self.head)
         return x * lax.rsqrt((x * x).sum(1, keepdims=True) + 1e-12), used
 
 

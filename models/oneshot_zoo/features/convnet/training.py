@@ -65,7 +65,7 @@ def _embed(network: Network, batch: _Batch, settings: Training, strength: float)
 
 
 @kernel
-def _gradient(trained: _Trained, batch: _Batch, *, settings: Training) -> _Trained:
+def _forward(trained: _Trained, batch: _Batch, *, settings: Training) -> Any:
     def loss(trained: _Trained) -> Array:
         embedded, _ = _embed(trained.network, batch, settings, 1.0)
         # Each picture must pick out its partner, the next or the last in the batch, from all the others.
@@ -77,7 +77,17 @@ def _gradient(trained: _Trained, batch: _Batch, *, settings: Training) -> _Train
             total += _cross_entropy(_CENTRE_SHARPNESS * (cosines - margins), batch.target)
         return total
 
-    return jax.grad(loss)(trained)
+    return jax.vjp(loss, trained)[1]
+
+
+@kernel
+def _backward(pullback: Any) -> _Trained:
+    return pullback(jnp.ones(()))[0]
+
+
+def _gradient(trained: _Trained, batch: _Batch, settings: Training) -> _Trained:
+    """One kernel for both passes needs over 32 MB of scratch, which glibc maps afresh at every call."""
+    return _backward(_forward(trained, batch, settings=settings))
 
 
 @kernel
