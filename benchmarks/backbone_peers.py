@@ -1,6 +1,7 @@
-"""One peer's DINOv2 on one thread: python backbone_peers.py PEER FOLDER. It needs only NumPy and that peer.
+"""One peer's network on one thread: python backbone_peers.py PEER WEIGHTS FOLDER. It needs only that peer.
 
-FOLDER holds pixels.npy and network.onnx. The embeddings are written there, and CPU seconds a picture are printed.
+FOLDER holds pixels.npy and, after `torch export`, network.onnx. The embeddings are written there, and the CPU seconds
+for a picture are printed.
 """
 
 import os
@@ -11,28 +12,28 @@ from pathlib import Path
 import numpy as np
 
 
-def pretrained():
+def with_torch(variant, weights, folder, batches):
     import torch
     from transformers import AutoModel
 
-    class ClassToken(torch.nn.Module):
+    class Embedding(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.network = AutoModel.from_pretrained("facebook/dinov2-small")
+            whole = AutoModel.from_pretrained(weights)
+            self.network = getattr(whole, "vision_model", whole)
+            self.options = {} if self.network is whole else {"interpolate_pos_encoding": True}
 
         def forward(self, pixels):
-            return self.network(pixels).pooler_output
-
-    return ClassToken().eval()
-
-
-def with_torch(variant, _, __):
-    import torch
+            return self.network(pixels, **self.options).pooler_output
 
     torch.set_num_threads(1)
     dtype = torch.bfloat16 if "bfloat16" in variant else torch.float32
-    network = pretrained().to(dtype)
-    if "compile" in variant:
+    network = Embedding().eval().to(dtype)
+    if variant == "export":
+        example = (torch.from_numpy(batches[0]),)
+        torch.onnx.export(network, example, folder / "network.onnx", input_names=["pixels"], external_data=False)
+        sys.exit()
+    if "compiled" in variant:
         network = torch.compile(network, options={"freezing": True})
     return torch.no_grad()(lambda batch: network(torch.from_numpy(batch).to(dtype)).float().numpy())
 
@@ -48,11 +49,10 @@ def _quantised(folder):
     return folder / "int8.onnx"
 
 
-def with_onnxruntime(variant, folder, _):
+def with_onnxruntime(variant, weights, folder, batches):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     path = _quantised(folder) if variant == "int8" else folder / "network.onnx"
@@ -60,7 +60,7 @@ def with_onnxruntime(variant, folder, _):
     return lambda batch: session.run(None, {"pixels": batch})[0]
 
 
-def with_openvino(variant, folder, batches):
+def with_openvino(variant, weights, folder, batches):
     sys.modules["openvino_telemetry"] = None  # Its tools would report their use. Without this package they do not.
     import openvino
 
@@ -69,23 +69,21 @@ def with_openvino(variant, folder, batches):
     if variant == "int8":
         import nncf
 
-        options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": 8, "fast_bias_correction": True}
-        network = nncf.quantize(network, nncf.Dataset(list(batches[:: len(batches) // 8])), **options)
+        options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(batches)}
+        network = nncf.quantize(network, nncf.Dataset(list(batches)), **options)
     compiled = core.compile_model(network, "CPU", {"INFERENCE_NUM_THREADS": 1})
     return lambda batch: compiled(batch)[0].copy()
 
 
 if __name__ == "__main__":
-    (runtime, _, variant), folder = sys.argv[1].partition(" "), Path(sys.argv[2])
+    (runtime, _, variant), weights, folder = sys.argv[1].partition(" "), sys.argv[2], Path(sys.argv[3])
     batches = np.load(folder / "pixels.npy")
-    run = globals()[f"with_{runtime}"](variant, folder, batches)
+    run = globals()[f"with_{runtime}"](variant, weights, folder, batches)
     run(batches[0])
     embeddings, seconds = [], []
     for batch in batches:
         started = time.process_time()
         embeddings.append(run(batch))
         seconds.append((time.process_time() - started) / len(batch))
-        if sum(seconds) * len(batch) > 60:
-            break
     np.save(folder / "embeddings.npy", np.concatenate(embeddings))
     print(np.median(seconds))

@@ -1,11 +1,11 @@
-"""Fitting chopping on the real sets, on two cores and on one."""
+"""Fitting on the real sets."""
 
 import subprocess
 import sys
 import tempfile
 
 import numpy as np
-from measuring import command, data_folder
+from measuring import command, data_folder, once, real
 
 _SECOND_FIT = """
 import sys
@@ -39,6 +39,19 @@ def real_fits():
     for name, job in (("one core", 1), ("chopping", 2)):
         cold, warm, _ = np.sort(rounds[:, job] / rounds[:, 0], 0).T.round(3)
         print(f"{name} over chopping-coil100, in each round: {cold} cold, {warm} warm", flush=True)
+
+
+def convnet_step():
+    """The time for `omniglot`'s network, from the difference that 40 more steps make."""
+    config, data = real("omniglot")
+    data = data.thinned(2)
+
+    def seconds(steps):
+        features = config.features.replace(steps=steps)
+        return min(once(lambda: features.fit(data, 0)) for _ in range(2))
+
+    step = (seconds(42) - seconds(2)) / 40
+    print(f"{1e3 * step:.0f} ms a step, so {config.features.steps * step / 60:.1f} minutes for all")
 
 
 def in_a_running_process():

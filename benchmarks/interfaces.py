@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 from measuring import command, once, peak_megabytes, process
@@ -137,6 +136,29 @@ def every_feature():
         _through_command_line(root, folders)
 
 
+def one_prediction():
+    """A whole command for one new picture, once its kernels are in the cache."""
+    import oneshot_jax as oneshot
+
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        folder, commands = write_pictures(root / "pictures", 4), {"import jax": ["-c", "import jax"]}
+        for name in ("chopping", "constellation", "photos"):
+            changes = {"calibration.folds": 0}
+            fitted = oneshot.load(name) if name == "photos" else oneshot.fit(name, folder, changes=changes)
+            fitted.learn_many(folder / "0").save(root / name)
+            commands[name] = ["-m", "oneshot_jax", "predict", root / name, folder / "1/0.jpg"]
+
+        def seconds(arguments):
+            shutil.rmtree(root / "features", ignore_errors=True)
+            return process(arguments, root)[0]
+
+        rounds = [[seconds(arguments) for arguments in commands.values()] for _ in range(4)]
+        warm = [min(own) for own in zip(*rounds, strict=True)]
+        for name, cold, own in zip(commands, rounds[0], warm, strict=True):
+            print(f"{name}: {cold:.2f} s at first, then {own:.2f} s, {own / warm[0]:.2f} times the import")
+
+
 def many_classes():
     """Vectors the size of DINOv2's."""
     import numpy as np
@@ -150,10 +172,10 @@ def many_classes():
     for config in ("gaussian-dinov2", "chopping-dinov2"):
         fitted = oneshot.fit(config, known, changes={"features.kind": "vectors", "calibration.folds": 1})
         for count in (100, 1000):
-            taught, started = fitted.learn_many({str(n): centres[n] for n in range(count)}), time.perf_counter()
-            taught.predict(queries)
+            taught = fitted.learn_many({str(n): centres[n] for n in range(count)})
+            seconds = once(lambda taught=taught: taught.predict(queries))
             print(
                 f"{fitted.config.model.kind}: 10,000 queries against {count} classes in "
-                f"{time.perf_counter() - started:.1f} s, peak {peak_megabytes():.0f} MB",
+                f"{seconds:.1f} s, peak {peak_megabytes():.0f} MB",
                 flush=True,
             )

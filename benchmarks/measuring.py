@@ -8,12 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+# On one core, CPU time is the time waited, less what other programs took.
+clock = time.process_time if os.process_cpu_count() == 1 else time.perf_counter
+
 # Times a command from a small parent, whose own memory the child's peak would otherwise start from.
 _RUNNER = """
-import resource, subprocess, sys, time
+import os, resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+waited, used = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime if os.process_cpu_count() == 1 else waited, used.ru_maxrss / 1024)
 """
 
 
@@ -22,9 +26,9 @@ def data_folder():
 
 
 def once(function):
-    started = time.perf_counter()
+    started = clock()
     function()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def median_seconds(function, repeats=5):
@@ -40,9 +44,9 @@ def peak_megabytes():
 def process(arguments, cache, cores=None):
     """Seconds and peak megabytes."""
     pin = ["taskset", "-c", cores] if cores else []
-    command, environment = [*pin, sys.executable, *map(str, arguments)], os.environ | {"ONESHOT_CACHE": str(cache)}
+    command, environment = [sys.executable, *map(str, arguments)], os.environ | {"ONESHOT_CACHE": str(cache)}
     done = subprocess.run(
-        [sys.executable, "-c", _RUNNER, *command], env=environment, capture_output=True, text=True
+        [*pin, sys.executable, "-c", _RUNNER, *command], env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     return tuple(map(float, done.stdout.split()))

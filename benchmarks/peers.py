@@ -81,7 +81,9 @@ def detector():
 
     @kernel
     def regions(batch):
-        return jax.lax.map(lambda one: detect(one.runs, one.size, features.layout, features.regions), batch)
+        return jax.lax.map(
+            lambda one: detect(one.runs, one.size, features.layout, features.regions, 1.0, False), batch
+        )
 
     jobs = {"the detector, at every second pixel": regions, "with descriptors too": features.extractor(None)}
     for name, job in jobs.items():
@@ -107,32 +109,3 @@ def mixture():
     theirs = median_seconds(lambda: peer.fit(points), 3)
     print(f"a VBEM iteration on 20,000 x 10 points, 8 components: {1e3 * ours / iterations:.1f} ms")
     print(f"scikit-learn: {1e3 * theirs / iterations:.1f} ms, so {theirs / ours:.1f} times as long")
-
-
-def dinov2():
-    import torch
-    from transformers import AutoModel
-
-    from oneshot_jax.runtime.batches import in_batches
-    from oneshot_zoo.features.vit.features import Dinov2Embedding
-
-    peer = AutoModel.from_pretrained("facebook/dinov2-small").eval()
-    for size in (168, 224):
-        features = Dinov2Embedding(size=size)
-        pixels = np.stack([features.prepare(picture) for picture in real("constellation")[1].pictures[::60][:32]])
-        run = features.extractor(features.fit(None, 0))
-        normal = (
-            torch.tensor((pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float().permute(0, 3, 1, 2)
-        )
-
-        def ours(run=run, pixels=pixels, batch=features.batch):
-            return in_batches(run, pixels, batch)
-
-        @torch.inference_mode()
-        def theirs(batch=8, normal=normal):
-            return np.concatenate([peer(some).pooler_output for some in normal.split(batch)])
-
-        a, b = ours(), theirs()
-        cosine = ((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min()
-        own, best = median_seconds(ours, 2), min(once(lambda n=n: theirs(n)) for n in (2, 8))
-        print(f"{size} pixels: {32 / own:.0f} pictures a second; torch {32 / best:.0f}; least cosine {cosine:.7f}")
