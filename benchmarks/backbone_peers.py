@@ -1,7 +1,7 @@
 """One peer's network on one thread: python backbone_peers.py PEER WEIGHTS FOLDER. It needs only that peer.
 
-FOLDER holds pixels.npy and, after `torch export`, network.onnx. The embeddings are written there, and the CPU seconds
-for a picture are printed.
+FOLDER holds pixels.npy and, after `torch export`, network.onnx. The embeddings are written there, and the
+CPU seconds for a picture are printed.
 """
 
 import os

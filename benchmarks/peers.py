@@ -24,12 +24,12 @@ cat(seconds, found$selection - 1)
 
 
 def limits():
-    square, stream = jnp.ones((2048, 2048)), jnp.ones(40_000, jnp.uint32)
+    square, stream = jnp.ones((768, 768)), jnp.ones(40_000, jnp.uint32)
     multiply = kernel(jnp.matmul)
     add = kernel(lambda x: jax.lax.fori_loop(0, 2000, lambda _, total: total + x, x + 1))
     print(
         "float32 matrix product: "
-        f"{2 * 2048**3 / median_seconds(lambda: np.asarray(multiply(square, square))) / 1e9:.0f} GFLOP/s"
+        f"{2 * 768**3 / median_seconds(lambda: np.asarray(multiply(square, square))) / 1e9:.0f} GFLOP/s"
     )
     print(
         "adding arrays in the L2 cache: "
