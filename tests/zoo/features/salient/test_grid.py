@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import scenery
 
-from oneshot_jax.data.sources import as_pictures
+from oneshot_jax.data.given import as_pictures
 from oneshot_jax.fitting.extraction import extract
 from oneshot_jax.runtime import trees
 from oneshot_zoo.features.salient.regions import SalientRegions
