@@ -9,11 +9,13 @@ lazy from oneshot_jax.evaluation.run import evaluate
 lazy from oneshot_jax.recognition.recognizer import Recognizer, load
 lazy from oneshot_jax.report.reproduction import reproduce
 lazy from oneshot_jax.training import fit
+lazy from oneshot_jax.workflow.checking import check
 lazy from oneshot_jax.workflow.comparison import compare
 
 __all__ = [
     "OneshotError",
     "Recognizer",
+    "check",
     "compare",
     "evaluate",
     "fetch",

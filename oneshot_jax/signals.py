@@ -36,6 +36,13 @@ class Regions(NamedTuple):
     mirrored_descriptor: Float[np.ndarray, "pictures regions descriptor"] | None = None
     mirrored_whole: Float[np.ndarray, "pictures whole"] | None = None
 
+    def mirror(self) -> "Regions":
+        if self.mirrored_descriptor is None:
+            raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
+        x, y = np.moveaxis(self.position, -1, 0)
+        position = np.stack([self.extent[:, :1] - x, y], -1)
+        return self._replace(position=position, descriptor=self.mirrored_descriptor, whole=self.mirrored_whole)
+
 
 def as_vectors(signals: Any) -> Float[np.ndarray, "pictures features"]:
     if isinstance(signals, Bits):

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-lazy from numpyro import handlers
 
 from oneshot_jax.config.loading import load_config
+from oneshot_jax.plugin import Function, Settings
 from oneshot_jax.recognition.recognizer import Recognizer, load
-from oneshot_jax.runtime import trees
 from oneshot_jax.training import fit, open_data
+lazy from oneshot_jax.workflow.fast_paths import check_declaration
 
 _LABEL = "taught"
 
@@ -21,11 +20,15 @@ def _factors(recognizer: Recognizer, pictures: Any) -> np.ndarray:
     return np.array([prediction.log_bayes_factors[_LABEL] for prediction in recognizer.predict(pictures)], float)
 
 
-def _local_modules(table: Any) -> list[str]:
-    if not isinstance(table, dict):
+def _local_code(settings: Any) -> list[Any]:
+    if isinstance(settings, Function):
+        return [settings.partition(":")[0] if settings != Function.of(settings.function) else settings.function] * (
+            ":" in settings
+        )
+    if not isinstance(settings, Settings):
         return []
-    own = [table["kind"].partition(":")[0]] if ":" in table.get("kind", "") else []
-    return own + [module for value in table.values() for module in _local_modules(value)]
+    own = [kind.partition(":")[0]] if ":" in (kind := getattr(settings, "kind", "")) else []
+    return own + [code for member in settings.members() for code in _local_code(member)]
 
 
 def check_contract(config: Any, data: Any = None, *, changes: Mapping[str, Any] | None = None) -> None:
@@ -59,29 +62,13 @@ def check_contract(config: Any, data: Any = None, *, changes: Mapping[str, Any] 
     check("the seed decides the model", _factors(fit(config, known).learn(_LABEL, examples), queries))
     with tempfile.TemporaryDirectory() as folder:
         taught.save(path := Path(folder) / "model.safetensors")
-        loaded = load(path, _local_modules(config.table()))
+        loaded = load(path, _local_code(config))
     check("saving and loading change nothing", _factors(loaded, queries))
     check(
         "a loaded model can learn more",
         _factors(loaded.learn(_LABEL, same[0]), others),
         _factors(taught.learn(_LABEL, same[0]), others),
     )
-    if config.model.is_declared():
-        _check_declaration(taught, examples)
-
-
-def _check_declaration(taught: Recognizer, examples: Any) -> None:
-
-    scorer = taught.scorer
-    with jax.enable_x64(True):
-        program = handlers.seed(scorer.model.declare, 0)
-        sites = handlers.trace(program).get_trace(scorer.knowledge, trees.to_host(scorer.codes(examples)))
-    draws = scorer.model.draw(scorer.knowledge, taught.lessons[_LABEL].posterior, 3, 0)
-    assert any(site.get("is_observed") for site in sites.values()), (
-        "Broken promise: `declare` observes the examples"
-    )
-    assert draws.keys() & sites.keys(), "Broken promise: `draw` names the sites that `declare` does"
-    for name in draws.keys() & sites.keys():
-        assert draws[name].shape == (3, *np.shape(sites[name]["value"])), (
-            f"Broken promise: draws of '{name}' have its shape"
-        )
+    for number in range(len(getattr(taught.scorer.model, "factors", [None]))):
+        if (scorer := taught.scorer.factor(number)).model.defines("declare"):
+            check_declaration(scorer, examples, same)

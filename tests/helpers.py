@@ -10,7 +10,7 @@ from PIL import Image
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_zoo.constellation.parameters import Hyperparameters
-from oneshot_zoo.constellation.problem import Problem
+from oneshot_zoo.constellation.problem import PartsProblem
 from oneshot_zoo.constellation.scenes import Scene
 
 ROOT = Path(__file__).parents[1]
@@ -101,4 +101,4 @@ def simple_prior(parts, components=1, dimensions=2):
 
 
 def small_problem(seed=0, counts=(5, 4, 5), parts=2, components=1, regions=5):
-    return Problem.of(simple_prior(parts, components), random_scenes(seed, counts, regions))
+    return PartsProblem.of(simple_prior(parts, components), random_scenes(seed, counts, regions))

@@ -24,7 +24,7 @@ def list_names(
 
 
 def show(name: Annotated[str, Argument(metavar="NAME")]) -> None:
-    """A plugin's settings, a config to copy and edit, or a saved model's labels."""
+    """A plugin's settings, a config with its model's sites, or a saved model's labels."""
     print(describe.describe(name))
 
 

@@ -1,4 +1,4 @@
-"""`compare`: whether a posterior can be trusted."""
+"""`compare` and `check`: whether a model and its posterior can be trusted."""
 
 from typing import Annotated
 
@@ -8,7 +8,6 @@ import oneshot_jax as oneshot
 from oneshot_jax.cli import options
 from oneshot_jax.cli.output import print_json, print_table, write_report
 from oneshot_jax.runtime.errors import printable
-lazy from oneshot_jax.evaluation.tables import blocks_table, sides_table
 
 
 def compare(
@@ -17,7 +16,7 @@ def compare(
     label: Annotated[str | None, Option("--class", metavar="NAME", help="The class to learn.")] = None,
     shots: options.Shots = None,
     against: Annotated[
-        str | None, Option(metavar="CONFIG", help="Compare with this config's prior, or a named one.")
+        list[str] | None, Option(metavar="NAME", help="A prior, model or config to set beside it. May be repeated.")
     ] = None,
     max_seconds: Annotated[float | None, Option(help="Time allowed for sampling.")] = None,
     seed: options.Seed = None,
@@ -25,8 +24,7 @@ def compare(
     json: options.Json = False,
     report: options.Report = None,
 ) -> None:
-    """VBEM beside MCMC, or one prior beside another."""
-
+    """A posterior beside a reference, such as VBEM beside MCMC; or priors and models beside each other."""
     changes = options.changes(
         assignments, {"seed": seed, "compare.shots": shots, "compare.max_seconds": max_seconds}
     )
@@ -35,7 +33,24 @@ def compare(
         print_json(result.as_json())
     else:
         print(*map(printable, result.verdict), sep="\n")
-        for table in (sides_table(result.as_json()), blocks_table(result.agreement)):
+        for table in result.tables():
             print()
             print_table(table)
     write_report("comparison", report, result)
+
+
+def check(
+    config: options.Config,
+    data: options.Data = None,
+    shots: options.Shots = None,
+    seed: options.Seed = None,
+    assignments: options.Set = None,
+    json: options.Json = False,
+    report: options.Report = None,
+) -> None:
+    """Predictive checks, simulation-based calibration and prior sensitivity."""
+    result = oneshot.check(
+        config, data, changes=options.changes(assignments, {"seed": seed, "compare.shots": shots})
+    )
+    print_json(result.as_json()) if json else print(*map(printable, repr(result).split("\n")), sep="\n")
+    write_report("check", report, result)

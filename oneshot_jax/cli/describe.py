@@ -10,9 +10,11 @@ from typing import Any
 from oneshot_jax.config import shipped
 from oneshot_jax.runtime import registry
 from oneshot_jax.runtime.errors import OneshotError, note, printable, suggestion
+lazy from oneshot_jax.config.loading import load_config
 lazy from oneshot_jax.config.schema import Config
 lazy from oneshot_jax.plugin import Plugin, Settings
 lazy from oneshot_jax.recognition import model_file
+lazy from oneshot_jax.workflow import listing
 
 _SETTABLE = ("models", "priors", "features", "learners", "inference", "protocols")
 
@@ -33,7 +35,7 @@ def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
 
     for name, field in plugin.model_fields.items():
         nested = isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
-        if nested and not inspect.isabstract(field.annotation):
+        if nested and not issubclass(field.annotation, Plugin):
             yield from _settings(field.annotation, f"{prefix}{name}.")
         elif name != "kind":
             default = field.default.get("kind") if nested and not field.is_required() else field.default
@@ -49,7 +51,10 @@ def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _documented(title: str, plugin: Any) -> list[str]:
-    return [f"{title}: {(inspect.getdoc(plugin) or '').partition(chr(10))[0]}", *_settings(plugin)]
+    """A function has the settings of the model that runs it."""
+    settings = _settings(plugin if isinstance(plugin, type) else registry.load("models", "program"))
+    own = (line for line in settings if isinstance(plugin, type) or not line.startswith("  program "))
+    return [f"{title}: {(inspect.getdoc(plugin) or '').partition(chr(10))[0]}", *own]
 
 
 def saved_model(name: str) -> str:
@@ -65,6 +70,19 @@ def saved_model(name: str) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _config(name: str, comments: list[str]) -> str:
+    path = shipped.configs().get(name, Path(name))
+    for kind, rows in listing.sites(load_config(path)):
+        widths = {heading: max(len(row[heading]) for row in rows) for heading in rows[0]}
+        table = (
+            "  " + "  ".join(cell.ljust(widths[heading]) for heading, cell in row.items()).rstrip() for row in rows
+        )
+        comments = [*comments, f"Sites of {kind}, for [prior.sites.NAME]:", *table]
+    return "\n".join(
+        map(printable, [*path.read_text("utf-8-sig").expandtabs().split("\n"), *(f"# {line}" for line in comments)])
+    )
+
+
 def describe(name: str) -> str:
     """Where a config and a plugin share a name, the plugin's settings follow as comments: it is still TOML."""
 
@@ -78,12 +96,14 @@ def describe(name: str) -> str:
     ]
     if re.fullmatch(r"[\w.]+:\w+", name):
         if not (isinstance(found := registry.load_local(name, Path()), type) and issubclass(found, Plugin)):
-            raise OneshotError(f"'{name}' is not a plugin's class.")
+            raise OneshotError(
+                f"'{name}' is not a plugin's class. For a program's sites, show a config that names it."
+            )
         lines = _documented(f"{name} ({found.group})", found)
     if name == "config":
         lines = _documented("config", Config)
-    if name in shipped.configs():
-        return shipped.configs()[name].read_text("utf-8") + "".join(f"\n# {line}" for line in lines)
+    if name in shipped.configs() or (not lines and Path(name).is_file()):
+        return _config(name, lines)
     if not lines:
         valid = {
             "config",

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pydantic import ValidationError, ValidationInfo, field_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from oneshot_jax.config.protocol import Protocol
 from oneshot_jax.config.sizes import check_sizes
@@ -53,12 +53,15 @@ class CalibrationSettings(Settings):
 
 
 class CompareSettings(Settings):
-    """The problem that `oneshot compare` solves twice."""
+    """The problem that `oneshot compare` solves twice, and that `oneshot check` tests."""
 
     shots: int = setting(5, "Examples of the class.", ge=1)
     queries: int = setting(50, "Held-out pictures of the class, and as many of anything else.", ge=1)
     episodes: int = setting(5, "Sets of examples over which two priors' errors are averaged.", ge=1)
     max_seconds: float = setting(300.0, "Time after which a reference that has not converged gives up.", gt=0)
+    factor: int = setting(0, "Of a product, the one whose posterior is examined.", ge=0)
+    classes: int = setting(8, "Classes that `check` holds out, at most.", ge=1)
+    simulations: int = setting(100, "Classes that `check` draws from the prior and learns.", ge=20)
 
 
 class Config(Settings):
@@ -83,6 +86,12 @@ class Config(Settings):
     def _suits_features(cls, protocol: Protocol, info: ValidationInfo) -> Protocol:
         return protocol.for_arrays() if getattr(info.data.get("features"), "array_rank", None) else protocol
 
+    @model_validator(mode="after")
+    def _gives_arrays_as_they_are(self) -> "Config":
+        if hasattr(self.features, "centred") and _sees_features_as_they_are(self.model):
+            vars(self)["features"] = self.features.model_copy(update={"centred": False})
+        return self
+
     def value(self, key: str) -> Any:
         """A setting by dotted key, or `None` if this config's plugins have no such setting."""
         found: Any = self.table() | self.model.table() if key.startswith(MODEL_TABLES) else self.table()
@@ -97,6 +106,11 @@ class Config(Settings):
     def with_changes(self, changes: Mapping[str, Any], source: str = "changes") -> "Config":
         """A copy with settings changed by dotted key, as `--set` does."""
         return parse(self.table(), source, Origin(), changes) if changes else self
+
+
+def _sees_features_as_they_are(settings: Any) -> bool:
+    members = settings.members() if isinstance(settings, Settings) else []
+    return getattr(settings, "whiten", None) is False or any(map(_sees_features_as_they_are, members))
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -117,6 +131,8 @@ def _assign(table: dict[str, Any], key: str, value: Any, source: str) -> None:
     for parent in parents:
         if table.get(parent) is None:
             table[parent] = {}
+        if parent == "model" and callable(table[parent]):
+            table[parent] = {"kind": "program", "program": table[parent]}
         table = table[parent]
         if not isinstance(table, dict):
             raise OneshotError(f"{source}: cannot set {key}: '{parent}' is not a table.")

@@ -26,6 +26,9 @@ class Dirichlet(NamedTuple):
     def log_normaliser(self) -> Float[Array, "..."]:
         return gammaln(self.concentration).sum(-1) - gammaln(self.concentration.sum(-1))
 
+    def log_evidence(self, counts: Float[Array, "... components"]) -> Float[Array, "..."]:
+        return self.update(counts).log_normaliser() - self.log_normaliser()
+
     def kl(self, other: "Dirichlet") -> Float[Array, "..."]:
         gained = jnp.sum((self.concentration - other.concentration) * self.expected_log(), -1)
         return other.log_normaliser() - self.log_normaliser() + gained

@@ -137,11 +137,16 @@ class NormalWishart(NamedTuple):
 
     def declare(self, name: str) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
         """The NumPyro sites `name_precision` and `name_mean`, returned as mean and precision."""
-
-        batch_axes = self.mean.ndim - 1
-        wishart = distributions.Wishart(jnp.asarray(self.freedom), rate_matrix=jnp.asarray(self.rate))
-        precision = numpyro.sample(f"{name}_precision", wishart.to_event(batch_axes))
-        normal = distributions.MultivariateNormal(
-            self.mean, precision_matrix=self.mean_strength[..., None, None] * precision
-        )
-        return numpyro.sample(f"{name}_mean", normal.to_event(batch_axes)), precision
+        freedom, rate, strength = (jnp.asarray(leaf) for leaf in (self.freedom, self.rate, self.mean_strength))
+        if self.size == 1:
+            # The same distributions, entry by entry, so that inference can see that the entries are independent.
+            gamma = distributions.Gamma(freedom[..., None, None] / 2, rate / 2)
+            precision = numpyro.sample(f"{name}_precision", gamma.to_event())
+            normal = distributions.Normal(self.mean, (strength[..., None] * precision[..., 0]) ** -0.5)
+        else:
+            precision = numpyro.sample(
+                f"{name}_precision", distributions.Wishart(freedom, rate_matrix=rate).to_event()
+            )
+            root = whitener(strength[..., None, None] * precision[..., ::-1, ::-1])[..., ::-1, ::-1].mT
+            normal = distributions.MultivariateNormal(self.mean, scale_tril=root)
+        return numpyro.sample(f"{name}_mean", normal.to_event()), precision

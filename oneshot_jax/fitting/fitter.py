@@ -12,6 +12,7 @@ from oneshot_jax.fitting.extraction import check_readable, extract
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.fitting.trials import run_trials
 from oneshot_jax.model import Features, Known, Model, optional
+from oneshot_jax.programs.realisation import announce_inference, realised
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.streams import Stream
@@ -42,8 +43,15 @@ class Fitter:
     def __init__(self, known: Dataset, seed: int):
         self.known, self.seed = known, seed
         self._extracted: dict[Any, tuple[Any, Any, Any]] = {}
+        self._announced: set[Model] = set()
         self._latest: dict[Any, Scorer] = {}
         self._calibrated: dict[Any, tuple[Any, Scorer]] = {}
+
+    def _realised(self, model: Model) -> Model:
+        if model not in self._announced:
+            announce_inference(model)
+        self._announced |= {model, own := realised(model)}
+        return own
 
     def continue_from(self, scorer: Scorer, settings: "CalibrationSettings") -> None:
         """Offer a saved fit, on the same classes, for the model to extend."""
@@ -63,7 +71,7 @@ class Fitter:
         return self.known.without(classes[number] for number in numbers)
 
     def trained_on(self, model: Model, settings: "CalibrationSettings") -> Dataset:
-        return self._without(self._never_trained_on(model, settings))
+        return self._without(self._never_trained_on(realised(model), settings))
 
     def _features(self, features: Features, held_out: tuple[int, ...], state: Any = None) -> tuple[Any, Any, Any]:
         """The state, and the signals of the known and of the background pictures."""
@@ -100,6 +108,7 @@ class Fitter:
         turn: int = 0,
     ) -> Scorer:
         """An uncalibrated scorer that has seen neither the held-out classes nor their share of background."""
+        model = self._realised(model)
         earlier = self._latest.get(key := (features, model.kind, held_out))
         previous = earlier.knowledge if earlier and optional.can_extend(model, earlier.model) else None
         knowledge = trees.to_host(
@@ -116,7 +125,7 @@ class Fitter:
     def fit(self, features: Features, model: Model, settings: "CalibrationSettings") -> Scorer:
         asked, answer = self._calibrated.get((features, model.kind), (None, None))
         if answer is None or asked != (model, settings):
-            answer = self._fit(features, model, settings)
+            answer = self._fit(features, self._realised(model), settings)
             self._calibrated[features, model.kind] = (model, settings), answer
         return answer
 

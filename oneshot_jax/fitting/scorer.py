@@ -1,7 +1,7 @@
 """Fitted features and a fitted model, joined: pictures in, log Bayes factors out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,8 @@ class Scorer:
     knowledge: Any
     seed: int
     calibration: Calibration | None = None
+    own_signals: Callable[[Any], Any] = lambda signals: signals
+    """For one factor of a product."""
 
     @cached_property
     def _knowledge(self) -> Any:
@@ -37,11 +39,18 @@ class Scorer:
 
         return jax.tree.map(place, self.knowledge)
 
+    def factor(self, number: int) -> "Scorer":
+        """One of a product's models, uncalibrated. Any other model is its own only factor."""
+        if not isinstance(self.model, optional.Composite):
+            return self
+        model, knowledge, own = self.model.factor(self.knowledge, number)
+        return replace(self, model=model, knowledge=knowledge, calibration=None, own_signals=own)
+
     def signals(self, pictures: Sequence[Picture]) -> Any:
         return extract(self.features, self.state, pictures)
 
     def encode(self, signals: Any) -> Any:
-        return self.model.encode(self._knowledge, signals)
+        return self.model.encode(self._knowledge, self.own_signals(signals))
 
     def codes(self, pictures: Sequence[Picture]) -> Any:
         return self.encode(self.signals(pictures))
@@ -75,6 +84,14 @@ class Scorer:
         # For a few pictures, threads cost more than they save.
         each = (job_map if trees.length(queries) > 8 else map)(lambda one: self.raw(one, queries), posteriors)
         return np.stack(list(track(each, "Scoring", len(posteriors))), 1)
+
+    def estimates(self, posteriors: Sequence[Any], queries: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`raw_many`, and its Monte Carlo errors, which are zero for a closed form."""
+        if not isinstance(model := self.model, optional.Estimates):
+            return (raw := self.raw_many(posteriors, queries)), np.broadcast_to(0.0, raw.shape)
+        each = job_map(lambda one: model.estimate(self._knowledge, one, queries), posteriors)
+        raw, errors = np.stack(list(track(each, "Scoring", len(posteriors))), -1)
+        return self._checked(raw), errors
 
     def calibrated(self, scores: np.ndarray, posterior: Any, shots: int) -> np.ndarray:
         if self.calibration is None:

@@ -1,1 +1,1 @@
-"""Fitting posteriors by VBEM and by sampling, and comparing them."""
+"""Ways from a prior and examples to a posterior. None of them knows any model."""

@@ -1,5 +1,7 @@
 """The contracts that plugins fill: features, priors and models."""
 
+import contextlib
+import functools
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,15 +10,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from pydantic import field_validator
 lazy from matplotlib.axes import Axes
 
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
-from oneshot_jax.plugin import Plugin
+from oneshot_jax.inference.method import Inference
+from oneshot_jax.model.priors import AsDeclared, Prior
+from oneshot_jax.plugin import Plugin, setting
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
-lazy from oneshot_jax.inference.sampling import summarise_nuts
-lazy from oneshot_jax.inference.summary import Budget, Summary, summarise_learned
+lazy from oneshot_jax.model.site_priors import SitePriors
 
 Plots = dict[str, Callable[["Axes"], None]]
 """Figures for reports, by caption."""
@@ -80,21 +84,45 @@ class Known:
         return np.split(order, np.cumsum(np.bincount(self.classes))[:-1])
 
 
-class Prior(Plugin):
-    """A model names the subclass that it takes as the type of its `prior` setting."""
-
-    group: ClassVar[str] = "priors"
-
-
 class Model(Plugin):
     """How much more likely is a picture if it shows the examples' thing than if it does not?
 
-    `knowledge`, codes and posteriors are trees of arrays: arrays, or `NamedTuple`s of trees.
+    `fit` and `declare` are a whole model. `learn`, `score` and `draw` are a fast path, which `check_contract` holds
+    to the declaration. Knowledge, codes and posteriors are trees of arrays: arrays, or `NamedTuple`s of trees.
     """
 
     group: ClassVar[str] = "models"
+    function_kind: ClassVar[str | None] = "program"
     knowledge_type: ClassVar[Any]
     posterior_type: ClassVar[Any]
+    named_priors: ClassVar[tuple[type[Prior], ...]] = ()
+    """Any that it takes, where the type of `prior` does not say."""
+    usual_inference: ClassVar[str] = "importance"
+    """The kind of an [inference] table that names none."""
+
+    prior: Prior = setting({"kind": "as-declared"}, "")
+    inference: Inference | None = setting(None, "A table, with its kind. If unset, the best that the model allows.")
+    judge: Inference | None = setting(None, "The reference in comparisons. If unset, Gibbs or NUTS.")
+    max_seconds: float = setting(300.0, "Time that a sampler may take to learn one class.", gt=0)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "declare" in vars(cls):
+            cls.declare = _under_site_priors(cls.declare)  # type: ignore[method-assign]
+
+    @field_validator("inference", mode="before")
+    @classmethod
+    def _usual_kind(cls, table: Any) -> Any:
+        return {"kind": cls.usual_inference} | table if isinstance(table, dict) else table
+
+    @field_validator("prior")
+    @classmethod
+    def _suits_model(cls, prior: Any) -> Any:
+        if cls.model_fields["prior"].annotation is Prior and not isinstance(prior, (AsDeclared, *cls.named_priors)):
+            raise ValueError(
+                f"'{prior.kind}' is not a prior for this model. [prior.sites.NAME] changes any site's."
+            )
+        return prior
 
     @abstractmethod
     def fit(self, known: Known) -> Any:
@@ -104,26 +132,21 @@ class Model(Plugin):
         """The work on each picture that no class changes. `learn` and `score` take its codes."""
         return signals
 
-    @abstractmethod
-    def learn(self, knowledge: Any, examples: Any, seed: int) -> Any:
-        """The posterior of one class."""
-
-    @abstractmethod
-    def score(self, knowledge: Any, posterior: Any, queries: Any) -> Float[np.ndarray, " queries"]:
-        """Log Bayes factors. Minus infinity says that a picture cannot hold the thing."""
-
-    def declare(self, knowledge: Any, examples: Any) -> None:
-        """The generative model, as a NumPyro program that observes the examples. Given `None`, it draws them."""
+    def declare(self, knowledge: Any, examples: Any) -> Any:
+        """The generative model, as a NumPyro program that observes the examples. Given `None`, it draws one."""
         raise OneshotError(f"The model '{self.kind}' is not declared as a generative model.")
 
-    def is_declared(self) -> bool:
-        return type(self).declare is not Model.declare
+    def learn(self, knowledge: Any, examples: Any, seed: int) -> Any:
+        """The posterior of one class."""
+        raise OneshotError(f"The model '{self.kind}' does not define learn.")
+
+    def score(self, knowledge: Any, posterior: Any, queries: Any) -> Float[np.ndarray, " queries"]:
+        """Log Bayes factors. Minus infinity says that a picture cannot hold the thing."""
+        raise OneshotError(f"The model '{self.kind}' does not define score.")
 
     def draw(self, knowledge: Any, posterior: Any, count: int, seed: int) -> dict[str, np.ndarray]:
         """Draws of the declared latent sites from a posterior that `learn` gave."""
         raise OneshotError(f"The model '{self.kind}' cannot draw from its posterior, so cannot be compared.")
-
-    # What follows is optional.
 
     def settled(self, known: Known) -> "Model":
         """With any settings that `fit` would choose for itself filled in.
@@ -132,20 +155,30 @@ class Model(Plugin):
         """
         return self
 
-    def resolved(self) -> "Model":
-        """The model that does the work, where this one's settings stand for a composition of others."""
-        return self
-
     def likeness(self, posterior: Any) -> float:
         """How alike a class's examples are, whatever their number. Calibration asks more of a tight class."""
         return 0.0
 
-    def summarise(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
-        """The posterior that `learn` gives, in the form that `compare` reads."""
+    def resolved(self) -> "Model":
+        """The model that does the work, where this one's settings stand for a composition of others."""
+        return self
 
-        return summarise_learned(self, knowledge, examples, budget.seed)
+    def defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Model, method)
 
-    def reference(self, knowledge: Any, examples: Any, budget: "Budget") -> "Summary":
-        """A posterior to judge `learn` by. Unless a model knows better: NUTS on its declaration."""
+    def keeps_conjugacy(self) -> bool:
+        return not isinstance(self.prior, Prior) or (self.prior.conjugate and not self.prior.sites)
 
-        return summarise_nuts(lambda: self.declare(knowledge, examples), budget)
+    def has_fast_path(self) -> bool:
+        """Whether its own `learn` and `score` serve under these settings. If not, its declaration is inferred."""
+        return self.defines("learn") and self.keeps_conjugacy() and not isinstance(self.inference, Inference)
+
+
+def _under_site_priors(declare: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(declare)
+    def declared(model: Model, *arguments: Any, **keywords: Any) -> Any:
+        tables = getattr(model.prior, "sites", None)
+        with SitePriors(tables) if tables else contextlib.nullcontext():
+            return declare(model, *arguments, **keywords)
+
+    return declared

@@ -1,11 +1,12 @@
 """What a model may also offer. It need not inherit these: having the methods is enough."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float
 
+from oneshot_jax.inference.method import Budget, Fit
 from oneshot_jax.model import Model, Plots
 
 
@@ -76,6 +77,53 @@ class HasParts(Protocol):
 class Illustrated(Protocol):
     def evaluation_plots(self, exhibit: Any) -> Plots:
         """Figures of one fit and its episodes."""
+
+
+@runtime_checkable
+class IllustratesPosteriors(Protocol):
+    def comparison_plots(self, comparison: Any) -> Plots: ...
+
+
+@runtime_checkable
+class Examined(Protocol):
+    """Learns by an inference method, which has more to say of itself than `learn` returns."""
+
+    def examined(self, knowledge: Any, examples: Any, budget: Budget) -> tuple[Any, Fit]:
+        """The posterior, and a fit with its draws."""
+
+
+@runtime_checkable
+class SwitchesLabels(Protocol):
+    def label_free(self, knowledge: Any, sites: dict[str, Any]) -> dict[str, Any]:
+        """One draw, in a form that is the same in modes that differ only by labels."""
+
+
+@runtime_checkable
+class DrawsExamples(Protocol):
+    """For codes that are more than what the declaration observes."""
+
+    def draw_example(self, knowledge: Any, like: Any) -> Any:
+        """Run `declare` without examples, and return the codes of what it drew: one row, shaped as in `like`."""
+
+
+@runtime_checkable
+class Sketched(Protocol):
+    """For a model whose fit is too slow to run only to list its sites."""
+
+    def sketch(self, width: int) -> tuple[Any, Any]:
+        """Knowledge that has NaN for all that is fitted, and one row of codes, for signals of this width."""
+
+
+@runtime_checkable
+class NamesAxes(Protocol):
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        """Names for the axes of some sites."""
+
+
+@runtime_checkable
+class Composite(Protocol):
+    def factor(self, knowledge: Any, number: int) -> tuple[Model, Any, Callable[[Any], Any]]:
+        """One of the models that it is made of, with its knowledge, and what picks its own out of the signals."""
 
 
 def can_extend(model: Model, earlier: Model) -> bool:

@@ -109,10 +109,10 @@ def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
     return teach_many(scorer, [examples])[0]
 
 
-def scores(scorer: Scorer, lessons: Sequence[Lesson], codes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Log Bayes factors, queries x lessons: raw, and calibrated."""
-    raw = scorer.raw_many([lesson.posterior for lesson in lessons], codes)
+def scores(scorer: Scorer, lessons: Sequence[Lesson], codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Log Bayes factors, queries x lessons: raw, their Monte Carlo errors, and calibrated."""
+    raw, errors = scorer.estimates([lesson.posterior for lesson in lessons], codes)
     columns = (
         scorer.calibrated(own, one.posterior, len(one.examples)) for own, one in zip(raw.T, lessons, strict=True)
     )
-    return raw, np.stack(list(columns), 1)
+    return raw, errors, np.stack(list(columns), 1)

@@ -45,6 +45,7 @@ class Prediction:
     # Rows of arrays that all the predictions of a batch share: a dict each would not fit in memory.
     _labels: Sequence[str] = field(repr=False)
     _raw: np.ndarray = field(repr=False)
+    _errors: np.ndarray = field(repr=False)
     _log_bayes_factors: np.ndarray = field(repr=False)
     _probabilities: np.ndarray = field(repr=False)
 
@@ -60,6 +61,11 @@ class Prediction:
     def raw_log_bayes_factors(self) -> dict[str, float | None]:
         """The model's own, before calibration."""
         return self._by_label(self._raw)
+
+    @property
+    def monte_carlo_errors(self) -> dict[str, float | None]:
+        """The standard errors of the raw ones, where a program was integrated numerically. Otherwise zeros."""
+        return self._by_label(self._errors)
 
     @property
     def probabilities(self) -> dict[str | None, float]:
@@ -86,6 +92,7 @@ class Prediction:
             "probability_of_none": float(self._probabilities[-1]),
             "log_bayes_factors": self.log_bayes_factors,
             "raw_log_bayes_factors": self.raw_log_bayes_factors,
+            **({"monte_carlo_errors": self.monte_carlo_errors} if self._errors.any() else {}),
             **({"top": [answer._asdict() for answer in self.top(top)]} if top else {}),
         }
 

@@ -223,12 +223,12 @@ class Recognizer(storage.Contents):
 
     def _predict_batch(self, pictures: Sequence[Picture], odds: Any) -> list[Prediction]:
         codes, labels = self.scorer.encode(signals_of(self.scorer, pictures)), list(self.lessons)
-        raw, factors = scores(self.scorer, list(self.lessons.values()), codes)
+        raw, errors, factors = scores(self.scorer, list(self.lessons.values()), codes)
         posteriors, answers = class_probabilities(factors, odds), [*labels, None]
         best = posteriors.argmax(1)
         return [
             Prediction(picture.name, answers[column], float(rows[-1][column]), picture, labels, *rows)
-            for picture, column, *rows in zip(pictures, best, raw, factors, posteriors, strict=True)
+            for picture, column, *rows in zip(pictures, best, raw, errors, factors, posteriors, strict=True)
         ]
 
     def predict(

@@ -60,7 +60,9 @@ def _held_out_factors(scorer: Scorer, lesson: Lesson, codes: Any) -> np.ndarray:
         others = teach(
             scorer, [example for example, own in zip(lesson.examples, folds, strict=True) if own != fold]
         )
-        factors[folds == fold] = scores(scorer, [others], trees.take(codes, np.flatnonzero(folds == fold)))[1][:, 0]
+        factors[folds == fold] = scores(scorer, [others], trees.take(codes, np.flatnonzero(folds == fold)))[-1][
+            :, 0
+        ]
     return factors
 
 
@@ -69,7 +71,7 @@ def review(scorer: Scorer, lessons: Mapping[str, Lesson], prior_odds: float) -> 
         return Review()
     labels, examples = list(lessons), [example for lesson in lessons.values() for example in lesson.examples]
     own = np.repeat(np.arange(len(labels)), [len(lesson.examples) for lesson in lessons.values()])
-    _, factors = scores(scorer, list(lessons.values()), codes := codes_of(scorer, examples))
+    *_, factors = scores(scorer, list(lessons.values()), codes := codes_of(scorer, examples))
     for column, lesson in track(enumerate(lessons.values()), "Reviewing", len(labels)):
         if len(rows := np.flatnonzero(own == column)) > 1:
             factors[rows, column] = _held_out_factors(scorer, lesson, trees.take(codes, rows))

@@ -14,7 +14,8 @@ import numpy as np
 from oneshot_jax.config.schema import Config, parse
 from oneshot_jax.fitting.calibration import Calibration
 from oneshot_jax.fitting.scorer import Scorer
-from oneshot_jax.plugin import Origin
+from oneshot_jax.plugin import Function, Origin
+from oneshot_jax.programs.realisation import realised
 from oneshot_jax.recognition import model_file
 from oneshot_jax.recognition.lessons import Example, KnownPictures, Lesson, as_rows, file_name
 from oneshot_jax.runtime import registry, trees
@@ -80,15 +81,17 @@ def write(path: PathLike, contents: Contents) -> None:
     model_file.write(path, header, arrays, contents.revisions)
 
 
-def read(path: PathLike, plugins: Iterable[str]) -> Contents:
+def read(path: PathLike, plugins: Iterable[Any]) -> Contents:
     revisions: model_file.Revisions = {}
     header, arrays = model_file.read(path, revisions)
-    allowed = [plugins] if isinstance(plugins, str) else list(plugins)
-    for module in allowed:
+    allowed: list[Any] = [plugins] if isinstance(plugins, str) or callable(plugins) else list(plugins)
+    for module in filter(lambda one: not callable(one), allowed):
         registry.import_module(module, Path())
-    modules = frozenset(Path(name).stem if name.endswith(".py") else name for name in allowed)
+    modules = frozenset(
+        Function.of(one) if callable(one) else Path(one).stem if one.endswith(".py") else one for one in allowed
+    )
     config = parse(header["config"], str(path), Origin(allowed_modules=modules), {})
-    features, model = config.features, config.model.resolved()
+    features, model = config.features, realised(config.model)
     parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for key, array in arrays.items():
         parts[key.partition("/")[0]][key] = array

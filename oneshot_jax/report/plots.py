@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageOps
 
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.results import Exhibit, Row
-from oneshot_jax.inference.summary import Summary
 from oneshot_jax.recognition.predictions import NONE_OF_THESE
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import printable
-from oneshot_jax.workflow.agreement import columns
 
 _TILE = 160
 
@@ -136,46 +134,4 @@ def error_curves(
         axes.minorticks_off()
     axes.set(xlabel=xlabel or plain(keys[0]), ylabel="error", ylim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.legend()
-
-
-def marginals(axes: Axes, summaries: Mapping[str, Summary], block: str, count: int = 6) -> None:
-    """Some of a block's marginals, one above another, in units of the last summary's spread."""
-    draws = [columns(summary.draws[block]) for summary in summaries.values()]
-    chosen = np.linspace(0, draws[-1].shape[1] - 1, min(count, draws[-1].shape[1]), dtype=int)
-    edges = np.linspace(-5, 5, 51)
-    for level, column in enumerate(chosen):
-        centre, spread = draws[-1][:, column].mean(), draws[-1][:, column].std() or 1
-        heights = [np.histogram((one[:, column] - centre) / spread, edges)[0] / len(one) for one in draws]
-        for number, (name, height) in enumerate(zip(summaries, heights, strict=True)):
-            outline = level + 0.9 * height / np.max(heights)
-            axes.stairs(
-                outline,
-                edges,
-                baseline=level,
-                fill=True,
-                alpha=0.5,
-                color=f"C{number}",
-                label=None if level else plain(name),
-            )
-    axes.set_yticks(range(len(chosen)), [f"entry {column}" for column in chosen])
-    axes.set_xlabel("reference standard deviations from the reference mean")
-    axes.legend(loc="upper right")
-
-
-def traces(axes: Axes, summary: Summary) -> None:
-    """The parameter on which the chains' means differ most."""
-    draws = np.concatenate([block.reshape(*block.shape[:2], -1) for block in summary.draws.values()], 2)
-    axes.plot(draws[..., (draws.mean(1).std(0) / (draws.std((0, 1)) + 1e-12)).argmax()].T, lw=0.4, alpha=0.7)
-    axes.set(xlabel="draw", ylabel="value, a colour for each chain")
-
-
-def bound_curve(axes: Axes, summary: Summary, log_evidence: float | None) -> None:
-    assert summary.bound_curve is not None
-    steps = len(summary.bound_curve)
-    axes.plot(np.arange(steps) + 1, summary.bound_curve, ".-", label=f"bound of {summary.method}")
-    if log_evidence is not None:
-        axes.axhline(log_evidence, color="C1", label="log evidence")
-    axes.set(xlabel=f"iteration (it stopped after {steps})", ylabel="nats", xlim=(0, max(steps, 4) + 1))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()

@@ -1,4 +1,4 @@
-"""The pages of `evaluate`, `compare`, `predict` and `examples`."""
+"""The pages of `evaluate`, `compare`, `check`, `predict` and `examples`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,9 @@ from oneshot_jax.report import contact_sheets, plots
 from oneshot_jax.report.page import Section, write_page
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.runtime.files import PathLike
-from oneshot_jax.workflow.comparison import Comparison
+lazy from oneshot_jax.report import posterior_pages
+lazy from oneshot_jax.workflow.checking import Check
+lazy from oneshot_jax.workflow.sides import Comparison
 
 
 def exhibit_plots(exhibit: Exhibit) -> Plots:
@@ -66,46 +68,14 @@ def evaluation_report(evaluation: Evaluation, path: PathLike) -> None:
 
 
 def comparison_report(comparison: Comparison, path: PathLike) -> None:
-    candidate, reference = comparison.candidate, comparison.reference
-    summaries = {
-        candidate.name: candidate.summary,
-        reference.name + " " * (reference.name == candidate.name): reference.summary,
-    }
-    runs: Plots = {
-        f"Traces of {name}, where its chains differ most": partial(plots.traces, summary=summary)
-        for name, summary in summaries.items()
-        if summary.convergence
-    }
-    if candidate.summary.bound_curve is not None:
-        evidence = reference.summary.log_evidence if comparison.agreement else None
-        runs["The bound of the best run"] = partial(
-            plots.bound_curve, summary=candidate.summary, log_evidence=evidence
-        )
-    sections = [Section("Verdict", [" ".join(comparison.verdict)], tables.sides_table(comparison.as_json()))]
-    if agreement := comparison.agreement:
-        figures = {
-            f"Marginals of the {block.replace('_', ' ')}": partial(
-                plots.marginals, summaries=summaries, block=block
-            )
-            for block in agreement["blocks"]
-        }
-        text = [
-            "Gaps are in the second posterior's standard deviations. Coverage is its mass inside "
-            "the first's intervals."
-        ]
-        if (factors := agreement.get("log_bayes_factors")) and factors["correlation"] is not None:
-            text.append(
-                f"Log Bayes factors of held-out pictures differ by {factors['mean_gap']:.2f} on "
-                f"average, and correlate at {factors['correlation']:.3f}."
-            )
-        sections.append(Section("The two posteriors", text, tables.blocks_table(agreement), figures))
-    sections.append(Section("The runs", plots=runs))
-    write_page(
-        path,
-        f"'{comparison.label}': {candidate.name} beside {reference.name}",
-        sections,
-        comparison.config.table(),
-    )
+    """The three answers, the worst marginals, and the runs."""
+    title = f"'{comparison.label}': {comparison.candidate.name} beside {comparison.reference.name}"
+    write_page(path, title, posterior_pages.of_comparison(comparison), comparison.config.table())
+
+
+def check_report(check: Check, path: PathLike) -> None:
+    """The three checks, with their plots."""
+    write_page(path, f"{check.config.model.kind}, checked", posterior_pages.of_check(check), check.config.table())
 
 
 def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction], path: PathLike) -> None:

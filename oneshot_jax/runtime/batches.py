@@ -26,6 +26,12 @@ def in_batches[T, R](function: Callable[[T], R], rows: T, largest: int) -> R:
     return run(0) if count <= largest else trees.concatenate(list(job_map(run, range(0, count, largest))))
 
 
+def in_even_batches[T, R](function: Callable[[T], R], rows: T, size: int) -> R:
+    """`in_batches` of one length only, for a function that is slow to compile."""
+    count = trees.length(rows)
+    return trees.take(in_batches(function, trees.padded(rows, count + -count % size), size), slice(count))
+
+
 def in_shares[T, R](function: Callable[[T], R], rows: T, each: int) -> R:
     """Apply a `sharded` function to `each` rows a device at a time, and on all cores of a lone device."""
     size = each * devices()

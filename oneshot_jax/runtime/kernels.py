@@ -10,10 +10,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from oneshot_jax.runtime import machine_code, trees
 from oneshot_jax.runtime.devices import devices, refuse_if_forked
+from oneshot_jax.runtime.lapack import serial_lapack
 
 machine_code.connect_to_jax()
 
-_TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads.
+TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads.
 # Left to itself, XLA hands each microsecond step of a loop to several threads, which is five times slower
 # than one. Cores are used by running whole batches side by side instead. It also drops optimisation
 # barriers before fusing, and kernels here rely on them to keep their inner loops vectorised.
@@ -36,7 +37,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def jitted(function: Callable[..., Any], **options: Any) -> Any:
     @functools.wraps(function)
     def precise(*arrays: Any) -> Any:
-        with _TRACING, jax.default_matmul_precision("highest"):
+        with TRACING, jax.default_matmul_precision("highest"):
             return function(*arrays)
 
     return jax.jit(precise, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
@@ -70,6 +71,25 @@ def float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             return jax.tree.map(lambda x: trees.to_host(x) if isinstance(x, jax.Array) else x, result)
 
     return call
+
+
+def own_precision[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """`float64` if the first argument `needs_float64`. Otherwise JAX's setting holds, as it does in NumPyro.
+
+    A user's code must only ever be traced in one precision: JAX remembers the one in which it met a NumPy constant.
+    """
+    in_float64 = float64(function)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return in_float64(*args, **kwargs) if args[0].needs_float64 else trees.to_host(function(*args, **kwargs))  # type: ignore[attr-defined]
+
+    return call
+
+
+def program_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that runs a model's declaration, which may be anyone's code."""
+    return own_precision(kernel(serial_lapack(function)))
 
 
 def sharded(function: Callable[..., Any]) -> Callable[..., Any]:

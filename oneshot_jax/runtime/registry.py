@@ -74,15 +74,15 @@ def import_module(name: str, folder: Path) -> None:
 
 
 def load_local(target: str, folder: Path) -> Any:
-    """The class that `module:Class` names."""
+    """The class or function that `module:name` names."""
     if not re.fullmatch(r"[\w.]+:\w+", target):
-        raise OneshotError(f"'{target}' is not of the form module:Class.")
+        raise OneshotError(f"'{target}' is not of the form module:name.")
     module, attribute = target.split(":")
     import_module(module, folder)
     members = vars(sys.modules[module])
     if attribute not in members:
-        classes = (name for name, member in members.items() if isinstance(member, type))
-        raise OneshotError(f"The module '{module}' has no '{attribute}'. {suggestion(attribute, classes)}")
+        callables = (name for name, member in members.items() if callable(member))
+        raise OneshotError(f"The module '{module}' has no '{attribute}'. {suggestion(attribute, callables)}")
     return members[attribute]
 
 

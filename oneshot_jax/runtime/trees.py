@@ -1,9 +1,10 @@
 """Trees of arrays: rows of a batch, and the flat names under which they are saved.
 
-A tree is an array, a `NamedTuple` of trees, a `dict` of arrays, or `None`.
+A tree is an array, a tuple or `NamedTuple` of trees, a `dict` of arrays, or `None`.
 """
 
 import hashlib
+import itertools
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -51,7 +52,11 @@ def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
     if tree is None:
         return {}
     if isinstance(tree, tuple | dict):
-        fields = tree if isinstance(tree, dict) else tree._asdict()  # type: ignore[attr-defined]
+        fields = (
+            tree
+            if isinstance(tree, dict)
+            else dict(zip(getattr(tree, "_fields", itertools.count()), tree, strict=False))
+        )
         return {k: v for name, field in fields.items() for k, v in flatten(field, f"{prefix}/{name}").items()}
     # safetensors scrambles arrays that are not in C order.
     return {prefix: np.asarray(tree, order="C")}
@@ -59,21 +64,33 @@ def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
 
 def unflatten(layout: Any, arrays: Mapping[str, np.ndarray], prefix: str) -> Any:
     """Rebuild a tree from its type's annotations, so that a file never names a class."""
-    if layout is None:
+    if layout in (None, type(None)):
         return None
     if prefix in arrays:
         return arrays[prefix]
     inside = {name: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
-    options = typing.get_args(layout)
+    options = typing.get_args(layout) if isinstance(layout, typing.Union) else (layout,)  # type: ignore[arg-type]
     if not inside and type(None) in options:
         return None
-    for option in (layout, *options):
-        if typing.get_origin(option) is dict:
+    for option in options:
+        kind, arguments = typing.get_origin(option) or option, typing.get_args(option)
+        if kind is dict:
             return {name.removeprefix(f"{prefix}/"): array for name, array in inside.items()}
-        if hasattr(option, "_fields"):
-            fields = typing.get_type_hints(option).items()
-            return option(*(unflatten(field, inside, f"{prefix}/{name}") for name, field in fields))
+        if kind is tuple:
+            return tuple(unflatten(own, inside, f"{prefix}/{place}") for place, own in enumerate(arguments))
+        if hasattr(kind, "_fields"):
+            given = dict(zip(kind.__type_params__, arguments, strict=False))
+            fields = typing.get_type_hints(kind).items()
+            return kind(*(unflatten(_filled(field, given), inside, f"{prefix}/{name}") for name, field in fields))
     raise KeyError(prefix)
+
+
+def _filled(layout: Any, given: Mapping[Any, Any]) -> Any:
+    """A generic type's field, with its type variables replaced."""
+    if isinstance(layout, typing.TypeVar):
+        return given[layout]
+    variables = getattr(layout, "__parameters__", ())
+    return layout[tuple(given[variable] for variable in variables)] if variables else layout
 
 
 def digest(*parts: Any) -> str:

@@ -157,7 +157,7 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
             factors[:, self._taught] = 0
         else:
             codes = self._scorer.encode(signals_of(self._scorer, pictures))
-            factors[:, self._taught] = scores(self._scorer, self._lessons, codes)[1].clip(_IMPOSSIBLE / 2)
+            factors[:, self._taught] = scores(self._scorer, self._lessons, codes)[-1].clip(_IMPOSSIBLE / 2)
             if self.model is None and len(self._targets) == len(self._taught):
                 # Single examples cannot show how columns vary together, so all count as one piece of evidence.
                 factors /= self.n_features_in_

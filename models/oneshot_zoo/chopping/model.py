@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from oneshot_jax.fitting.calibration import sigmoid
-from oneshot_jax.inference.summary import Budget, Summary
 from oneshot_jax.model import Known, Model, Plots
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import limits, trees
@@ -148,16 +147,15 @@ class Chopping(Model):
         )
 
     def declare(self, knowledge: Predictors, examples: np.ndarray | None, query: np.ndarray | None = None) -> None:
-
         graph.program(self.prior, knowledge.gaussians, examples, query)
 
     def draw(self, knowledge: Predictors, posterior: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
         uniform = np.random.default_rng(seed).random((count, len(posterior)))
         return {"label": (uniform < sigmoid(posterior + self._prior_logit())).astype(float)}
 
-    def reference(self, knowledge: Predictors, examples: np.ndarray, budget: Budget) -> Summary:
-
-        return graph.summarise(self.prior, knowledge.gaussians, examples, budget.seed)
+    def sketch(self, width: int) -> tuple[Predictors, np.ndarray]:
+        unknown = np.full((self.splits, 2), np.nan)
+        return Predictors(unknown, unknown[:, 0], Gaussians(unknown, unknown)), unknown[None, :, 0]
 
     def evaluation_plots(self, exhibit: Any) -> Plots:
         return plots.for_evaluation(exhibit)

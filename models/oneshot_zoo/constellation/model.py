@@ -3,71 +3,60 @@
 import functools
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import numpy as np
+lazy from numpyro import handlers
 
+from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.inference.summary import Budget, Summary
+from oneshot_jax.inference.conjugate import evenly
+from oneshot_jax.inference.method import Inference, Modes, Sites
 from oneshot_jax.model import Known, Model, Plots
 from oneshot_jax.plugin import setting
+from oneshot_jax.programs.conjugate import ConjugateModel
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_batches
-from oneshot_jax.runtime.errors import OneshotError, note
+from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.signals import Regions
-from oneshot_zoo.constellation import scoring, summaries
+from oneshot_zoo.constellation import scoring
 from oneshot_zoo.constellation.hypotheses import Search
-from oneshot_zoo.constellation.parameters import Hyperparameters, Modes
-from oneshot_zoo.constellation.prior import ConstellationPrior, checked
-from oneshot_zoo.constellation.prior_context import prior_context
-from oneshot_zoo.constellation.problem import Inference, Problem
-from oneshot_zoo.constellation.scenes import Background, Scene, as_scenes, fit_background, mirrored
-from oneshot_zoo.constellation.variational import Vbem
-from oneshot_zoo.gaussian import model as gaussian
-lazy from oneshot_jax.evaluation.results import Exhibit
-lazy from oneshot_zoo.constellation import plots
-lazy from oneshot_zoo.constellation.declaration import program
+from oneshot_zoo.constellation.parameters import Hyperparameters
+from oneshot_zoo.constellation.prior import hyperparameters_of
+from oneshot_zoo.constellation.problem import PartsProblem
+from oneshot_zoo.constellation.scenes import Background, Scene, as_scenes, fit_background
+from oneshot_zoo.priors.blocks import GaussianPrior
+lazy from oneshot_zoo.constellation import declaration, plots
+lazy from oneshot_zoo.constellation.prior_context import prior_context
 
-_DOUBT = 16  # Fewer background pictures than this say little about their mean.
+_DRAWN_RADII = np.linspace(0.04, 0.08, 20)
+_SVI_RESTARTS = 16
 
 
 class Knowledge(NamedTuple):
     background: Background
     prior: Hyperparameters
-    whole: gaussian.Knowledge | None
-
-
-class View(NamedTuple):
-    scene: Scene
-    whole: np.ndarray
-    """Empty without a whole-picture part."""
 
 
 class Codes(NamedTuple):
-    plain: View
-    mirrored: View | None
+    plain: Scene
+    mirrored: Scene | None = None
 
 
 class Posterior(NamedTuple):
-    modes: Modes
-    whole: NormalWishart | None
-    likeness: np.ndarray
-    """The mean product of two examples' whole pictures."""
+    modes: Modes[Hyperparameters]
 
 
 def _scenes(background: Background, regions: Regions) -> Scene:
     return in_batches(functools.partial(as_scenes, background), Regions(*regions[:5]), 64)
 
 
-def _mean_product(vectors: np.ndarray) -> np.ndarray:
-    """Over pairs of different rows. Zero if there are none."""
-    pairs = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
-    return np.array(pairs.sum() / max(len(pairs), 1), float)
-
-
-class Constellation(Model):
+class Constellation(ConjugateModel):
     """A category is a few parts, each with an appearance, in a shape that shifts and scales."""
 
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = Posterior
+    needs_float64: ClassVar[bool] = True
+    general_inference: ClassVar[str] = "svi"
 
     parts: int = setting(4, "P.", ge=1, le=12)
     components: int = setting(1, "Omega: constellations mixed in one category.", ge=1, le=32)
@@ -75,158 +64,130 @@ class Constellation(Model):
     background_components: int = setting(1, "Gaussians mixed in the background's appearance.", ge=1, le=256)
     occlusion: float = setting(0.0, "Probability that one part of a query is hidden.", ge=0, lt=1)
     mirrored: bool = setting(False, "A thing may face either way.")
-    whole_weight: float = setting(0.0, "Weight of a further part that is the whole picture. 0 has none.", ge=0)
-    whole: gaussian.Gaussian = setting({}, "")
-    search: Search = setting({}, "")
-    prior: ConstellationPrior = setting({"kind": "background-centred"}, "")
-    inference: Inference = setting({"kind": "vbem"}, "")
-    judge: Inference | None = setting(
-        None, "The reference in comparisons. If unset, Gibbs, or NUTS without conjugacy."
+    whole_weight: float = setting(
+        0.0, "Above 0, this is a `product` of the parts and `whole`, with this weight.", ge=0
     )
-    max_seconds: float = setting(300.0, "Time that a sampler may take to learn one class.", gt=0)
+    whole: Model = setting({"kind": "gaussian", "background_pull": 0.5}, "")
+    search: Search = setting({}, "")
+    prior: GaussianPrior = setting({"kind": "background-centred"}, "")
 
-    def _whole_views(self, regions: Regions) -> Any:
-        if getattr(regions, "whole", None) is None:
-            raise OneshotError("model.whole_weight needs regions with a whole picture: set features.whole.")
-        return trees.concatenate([regions.whole, *([mirrored(regions).whole] if self.mirrored else [])])
+    def resolved(self) -> Model:
+        if not self.whole_weight:
+            return self
+        parts = self.model_copy(update={"whole_weight": 0.0, "mirrored": False})
+        factors = [{"model": parts}, {"model": self.whole, "weight": self.whole_weight, "signal": "whole"}]
+        product = Model.model_validate({"kind": "product", "factors": factors, "mirrored": self.mirrored})
+        return product.model_copy(update={"kind": self.kind})
 
-    def _wholes(self, known: Known) -> Known:
-        return Known(self._whole_views(known.signals), np.tile(known.classes, 1 + self.mirrored), None, known.seed)
+    def has_fast_path(self) -> bool:
+        """Under any prior: draws of the parameters score as modes do."""
+        return True
 
-    def settled(self, known: Known) -> "Constellation":
-        return self.replace(whole=self.whole.settled(self._wholes(known))) if self.whole_weight else self
-
-    def _fit_whole(self, known: Known) -> gaussian.Knowledge:
-        """What is not the thing is as often background as another thing, so the origin lies halfway."""
-        fitted = self.whole.fit(self._wholes(known))
-        if known.background is known.signals:
-            return fitted
-        views, own = self._whole_views(known.background), fitted.whitening.centre
-        centre = own + (views - own).sum(0) / (len(views) + _DOUBT) / 2
-        return fitted._replace(whitening=fitted.whitening._replace(centre=centre))
+    def method(self) -> Inference:
+        method = super().method()
+        is_single_run = method.kind == "svi" and "restarts" not in method.model_fields_set
+        return method.replace(restarts=_SVI_RESTARTS) if is_single_run else method
 
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
             raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
         background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
         context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
-        whole = self._fit_whole(known) if self.whole_weight else None
-        return Knowledge(background, checked(self.prior, context, self.components, self.parts), whole)
+        knowledge = Knowledge(background, hyperparameters_of(self.prior, context, self.components, self.parts))
+        self.check_prior(knowledge, self.encode(knowledge, trees.take(known.signals, slice(1))))
+        return knowledge
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:
-        def view(regions: Regions) -> View:
-            nothing = np.zeros((len(regions.present), 0), np.float32)
-            whole = self.whole.encode(knowledge.whole, regions.whole) if knowledge.whole else nothing
-            return View(_scenes(knowledge.background, regions), whole)
-
-        return Codes(view(signals), view(mirrored(signals)) if self.mirrored else None)
+        mirrored = _scenes(knowledge.background, signals.mirror()) if self.mirrored else None
+        return Codes(_scenes(knowledge.background, signals), mirrored)
 
     def unusable(self, examples: Codes) -> dict[int, str]:
-        counts = np.asarray(examples.plain.scene.present).sum(1)
+        counts = np.asarray(examples.plain.present).sum(1)
         return {
             int(row): f"it has {counts[row]} regions, fewer than the {self.parts} parts"
             for row in np.flatnonzero(counts < self.parts)
         }
 
-    def _facing_one_way(self, examples: Codes) -> View:
-        """Each example as it is or mirrored, whichever is more like the others as a whole."""
-        plain, flipped = examples
-        if flipped is None or not plain.whole.size:
-            return plain
-        both, count = trees.concatenate([plain, flipped]), len(plain.whole)
-        # The leading eigenvector of the asymmetries' similarities says which examples agree.
-        direction = np.linalg.svd(plain.whole - flipped.whole, full_matrices=False)[0][:, 0]
-        return trees.take(both, np.arange(count) + count * (direction * direction[0] < 0))
+    def problem(self, knowledge: Knowledge, examples: Codes) -> PartsProblem:
+        return PartsProblem.of(knowledge.prior, examples.plain, self.search)
 
-    def _problem(self, knowledge: Knowledge, examples: Codes) -> Problem:
-        return Problem.of(knowledge.prior, self._facing_one_way(examples).scene)
+    def from_modes(self, modes: Modes[Hyperparameters]) -> Posterior:
+        return Posterior(modes)
 
-    def _check_suits_prior(self, inference: Inference) -> None:
-        if inference.needs_conjugacy and not self.prior.conjugate:
-            raise OneshotError(
-                f"{inference.title} needs a conjugate prior, and '{self.prior.kind}' is not conjugate. "
-                "Set inference.kind to 'svi' or 'nuts'."
-            )
-
-    def learn(self, knowledge: Knowledge, examples: Codes, seed: int) -> Posterior:
-        self._check_suits_prior(self.inference)
-        view = self._facing_one_way(examples)
-        fit = self.inference.infer(
-            Problem.of(knowledge.prior, view.scene), self.prior, self.search, Budget(seed, self.max_seconds)
-        )
-        if fit.convergence and not fit.convergence.converged:
-            note(
-                f"{self.inference.title} did not converge: R-hat {fit.convergence.max_r_hat:.2f}, "
-                f"ESS {fit.convergence.min_ess:.0f}."
-            )
-        whole = knowledge.whole and self.whole.learn(knowledge.whole, view.whole, seed)
-        return Posterior(fit.modes, whole, _mean_product(view.whole))
-
-    def likeness(self, posterior: Posterior) -> float:
-        return float(posterior.likeness)
+    def as_modes(self, posterior: Posterior) -> Modes[Hyperparameters]:
+        return posterior.modes
 
     def prior_posterior(self, knowledge: Knowledge) -> Posterior | None:
-        if not self.prior.conjugate:
-            return None
-        return Posterior(Modes.evenly(trees.take(knowledge.prior, None)), None, np.zeros(()))
+        return Posterior(evenly(trees.take(knowledge.prior, None))) if self.keeps_conjugacy() else None
 
-    def _score_parts(self, inference: Inference, modes: Modes, scenes: Scene) -> np.ndarray:
+    def score_modes(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
         each = functools.partial(
-            scoring.log_bayes_factors, modes.each, search=self.search, occlusion=self.occlusion
+            scoring.log_bayes_factors, posterior.modes.each, search=self.search, occlusion=self.occlusion
         )
-        return inference.pool(modes.log_weight, in_batches(each, scenes, 8))
-
-    def score(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
-        def of_view(view: View) -> np.ndarray:
-            parts = self._score_parts(self.inference, posterior.modes, view.scene)
-            if knowledge.whole is None or posterior.whole is None:
-                return parts
-            return parts + self.whole_weight * self.whole.score(knowledge.whole, posterior.whole, view.whole)
-
-        views = [of_view(view) for view in queries if view is not None]
-        return np.logaddexp.reduce(views) - np.log(len(views))
+        views = [in_batches(each, view, 8) for view in queries if view is not None]
+        return np.stack(views)
 
     def locate(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
         """The best hypothesis, in the picture as it is. NaN where a picture has too few regions."""
-        scenes = queries.plain.scene
+        scenes = queries.plain
         regions, terms = in_batches(
             functools.partial(scoring.best_hypotheses, posterior.modes.each, search=self.search), scenes, 8
         )
         circles = np.take_along_axis(np.dstack([scenes.position, scenes.radius]), regions[..., None], 1)
         return np.where(np.isfinite(terms)[:, None, None], circles, np.nan)
 
-    def declare(self, knowledge: Knowledge, examples: Codes | None) -> None:
+    def declare(
+        self, knowledge: Knowledge, examples: Codes | None, queries: Codes | None = None, radii: Any = _DRAWN_RADII
+    ) -> Codes | None:
+        """Examples are whole, and face one way. Queries, whose sites begin with `query_`, need not.
 
-        program(self.prior, knowledge.prior, examples and self._problem(knowledge, examples).scenes)
+        Without examples, it draws a picture with regions of these radii, and returns it as `learn` takes it.
+        """
+        theta = declaration.parameters(self.prior, knowledge.prior)
+        if examples is None:
+            scene = declaration.draw_scene(theta, knowledge.background, radii)
+            return Codes(scene, scene if self.mirrored else None)
+        declaration.observe(theta, [examples.plain])
+        if queries is not None:
+            with handlers.scope(prefix="query", divider="_"):
+                declaration.observe(theta, [view for view in queries if view is not None], self.occlusion)
+        return None
 
-    def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, np.ndarray]:
-        return summaries.draw_parameters(posterior.modes, count, seed)._asdict()
+    def draw_example(self, knowledge: Knowledge, like: Codes) -> Any:
+        radius, present = like.plain.radius[0], like.plain.present[0]
+        return self.declare(knowledge, None, radii=jax.numpy.where(present, radius, radius[0]))
 
-    def _summary(self, inference: Inference, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
-        self._check_suits_prior(inference)
-        problem = self._problem(knowledge, examples)
-        fit = inference.infer(problem, self.prior, self.search, budget)
+    def conjugate_sites(self, knowledge: Knowledge, sites: Sites) -> Sites:
+        if self.prior.conjugate:
+            return sites
+        return handlers.substitute(declaration.parameters, sites)(self.prior, knowledge.prior)
 
-        def score(queries: Codes) -> np.ndarray:
-            return self._score_parts(inference, fit.modes, queries.plain.scene)
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        return {
+            "mixing": ("component",),
+            "shape_mean": ("component", "coordinate"),
+            "shape_precision": ("component", "coordinate", "coordinate_2"),
+            "appearance_mean": ("component", "part", "feature"),
+            "appearance_precision": ("component", "part", "feature", "feature_2"),
+        }
 
-        return summaries.summarise(fit, inference.title, problem, self.search, budget.seed, score)
+    def sketch(self, width: int) -> tuple[Knowledge, Codes]:
+        def unknown(*shape: int) -> NormalWishart:
+            return NormalWishart.around(np.full(shape, np.nan), np.eye(shape[-1]) * np.nan, np.nan, np.nan)
 
-    def summarise(self, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
-        inference = self.inference
-        if isinstance(inference, Vbem) and not self.prior.conjugate:
-            note(f"VBEM needs a conjugate prior, and '{self.prior.kind}' is not conjugate: SVI takes its place.")
-            inference = Inference.model_validate({"kind": "svi"})
-        return self._summary(inference, knowledge, examples, budget)
+        shape, looks = (
+            unknown(self.components, 2 * self.parts - 2),
+            unknown(self.components, self.parts, self.dimensions),
+        )
+        ones: Any = np.ones((1, self.parts, 1))
+        scene = Scene(
+            ones.repeat(2, 2), ones[..., 0], ones.repeat(self.dimensions, 2), ones[..., 0], ones[..., 0] > 0
+        )
+        prior = Hyperparameters(shape, looks, Dirichlet(np.full(self.components, np.nan)))
+        return Knowledge(None, prior), Codes(scene)  # type: ignore[arg-type]
 
-    def reference(self, knowledge: Knowledge, examples: Codes, budget: Budget) -> Summary:
-        judge = self.judge or Inference.model_validate({"kind": "gibbs" if self.prior.conjugate else "nuts"})
-        return self._summary(judge, knowledge, examples, budget)
-
-    def evaluation_plots(self, exhibit: "Exhibit") -> Plots:
-
+    def evaluation_plots(self, exhibit: Any) -> Plots:
         return plots.for_evaluation(exhibit)
 
-    def comparison_plots(self, knowledge: Knowledge, summaries: dict[str, Summary]) -> Plots:
-
-        return plots.for_comparison(self, knowledge, summaries)
+    def comparison_plots(self, comparison: Any) -> Plots:
+        return plots.for_comparison(comparison)

@@ -13,12 +13,11 @@ lazy from numpyro.infer import Predictive
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.evaluation.results import Exhibit
 from oneshot_jax.fitting.scorer import Scorer
-from oneshot_jax.inference.summary import Summary
 from oneshot_jax.model import Plots
 from oneshot_jax.report.plots import montage, plain
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.kernels import float64
-from oneshot_jax.workflow.agreement import columns
+from oneshot_jax.runtime.kernels import float64, kernel
+from oneshot_jax.runtime.lapack import serial_lapack
 from oneshot_zoo.constellation.parameters import Hyperparameters
 
 _STYLES = ("-", "--", ":")
@@ -48,13 +47,10 @@ def shape_ellipses(axes: Axes, models: Mapping[str, Hyperparameters]) -> None:
         _ellipses(axes, model.shape.mean[0], model.shape.covariance[0], style, name)
 
 
-def posterior_shapes(axes: Axes, summaries: Mapping[str, Summary]) -> None:
-    """Where each posterior expects the parts of a new picture."""
-    for style, (name, summary) in zip(_STYLES, summaries.items(), strict=False):
-        means, triangles = columns(summary.draws["shape_mean"]), columns(summary.draws["shape_precision"])
-        precisions = np.zeros((len(means), means.shape[1], means.shape[1]))
-        rows, across = np.tril_indices(means.shape[1])
-        precisions[:, rows, across] = precisions[:, across, rows] = triangles
+def posterior_shapes(axes: Axes, draws: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+    """Where each posterior expects the parts of a new picture. The draws are free of labels."""
+    for style, (name, own) in zip(_STYLES, draws.items(), strict=False):
+        means, precisions = (trees.merged_chains(own[site])[:, 0] for site in ("shape_mean", "shape_precision"))
         _ellipses(axes, means.mean(0), np.linalg.inv(precisions).mean(0) + np.cov(means.T), style, name)
 
 
@@ -73,7 +69,8 @@ def appearance_densities(axes: Axes, model: Hyperparameters) -> None:
 def prior_predictive(axes: Axes, model: Any, knowledge: Any, count: int = 12, seed: int = 0) -> None:
     """Constellations drawn from the declared program, a line for each. Any prior will do."""
 
-    shapes = Predictive(partial(model.declare, knowledge, None), num_samples=count)(jax.random.key(seed))["shape"]
+    predictive = Predictive(partial(model.declare, knowledge, None), num_samples=count)
+    shapes = kernel(serial_lapack(lambda key: predictive(key)["shape"]))(jax.random.key(seed))
     for shape in np.asarray(shapes):
         x, y = np.vstack([[0, 0], shape.reshape(-1, 2)]).T
         axes.plot(x, y, color="0.75", lw=0.8, zorder=0)
@@ -102,7 +99,7 @@ def best_hypotheses(axes: Axes, scorer: Scorer, posterior: Any, shots: int, pict
 
 def nearest_patches(axes: Axes, scorer: Scorer, model: Hyperparameters, pictures: Sequence[Picture]) -> None:
     """A row for each part: in each picture, the region that looks most like it."""
-    scenes, patches = scorer.codes(pictures).plain.scene, []
+    scenes, patches = scorer.codes(pictures).plain, []
     for mean in model.appearance.mean[0]:
         for number, picture in enumerate(pictures):
             scene, image = trees.take(scenes, number), picture.image()
@@ -116,13 +113,25 @@ def nearest_patches(axes: Axes, scorer: Scorer, model: Hyperparameters, pictures
     montage(axes, patches, len(pictures))
 
 
-def for_comparison(model: Any, knowledge: Any, summaries: Mapping[str, Summary]) -> Plots:
-    if model.parts == 1:
-        return {}
-    return {
-        "Where each posterior expects the parts, a colour for each": partial(posterior_shapes, summaries=summaries),
-        "Constellations drawn from the prior": partial(prior_predictive, model=model, knowledge=knowledge),
-    }
+def parts_found(axes: Axes, scorer: Scorer, posterior: Any, pictures: Sequence[Picture]) -> None:
+    circles: Any = scorer.locate(posterior, scorer.codes(pictures))
+    montage(axes, [picture.image() for picture in pictures], 3, circles=circles)
+
+
+def for_comparison(comparison: Any) -> Plots:
+    scorer, sides = comparison.candidate.scorer, (comparison.candidate, comparison.reference)
+    found: Plots = {}
+    for side in sides if scorer.features.array_rank is None else ():
+        found[f"The parts in the examples and a held-out picture, under {side.name}"] = partial(
+            parts_found, scorer=side.scorer, posterior=side.posterior, pictures=comparison.pictures[:6]
+        )
+    if scorer.model.parts > 1:
+        draws = {side.name: side.summary.comparable for side in sides}
+        found["Where each posterior expects the parts, a colour for each"] = partial(posterior_shapes, draws=draws)
+        found["Constellations drawn from the prior"] = partial(
+            prior_predictive, model=scorer.model, knowledge=scorer.knowledge
+        )
+    return found
 
 
 def for_evaluation(exhibit: Exhibit) -> Plots:

@@ -3,26 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.model import Prior
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_zoo.constellation.parameters import Hyperparameters
-
-
-class Moments(NamedTuple):
-    mean: np.ndarray
-    covariance: np.ndarray
-
-    def prior(self, mean_strength: float, extra_freedom: float, spread: float = 1.0) -> NormalWishart:
-        """Centred here, expecting `spread` times this covariance, with freedom of the dimension plus `extra`."""
-        return NormalWishart.around(
-            self.mean, spread * self.covariance, mean_strength, len(self.mean) + extra_freedom
-        )
+from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments, checked
 
 
 @dataclass(frozen=True)
@@ -37,57 +26,51 @@ class PriorContext:
     The result has a leading axis of categories; read its blocks' `mean` and `covariance`.
     """
 
+    def of(self, name: str) -> BlockContext:
+        return BlockContext(name, getattr(self, name), lambda *sizes: getattr(self.category_models(*sizes), name))
 
-class ConstellationPrior(Prior):
-    """A conjugate prior defines `hyperparameters`. Any other subclasses `DeclaredPrior`."""
 
-    conjugate: ClassVar[bool] = True
+class ConstellationPrior(GaussianPrior):
+    """A conjugate prior that sets shape and appearance together. Any other subclasses `DeclaredPrior`."""
 
     @abstractmethod
     def hyperparameters(self, context: PriorContext) -> Hyperparameters:
         """Blocks without leading axes are shared by all components and parts."""
 
-    def declare(self, name: str, block: NormalWishart) -> tuple[Any, Any]:
-        """Sample the means and precisions of the block 'shape' or 'appearance' with NumPyro."""
-        return block.declare(name)
+    def block(self, context: BlockContext) -> NormalWishart:
+        raise OneshotError(f"The prior '{self.kind}' is for the constellation alone.")
 
 
 class DeclaredPrior(ConstellationPrior):
-    """A prior written in NumPyro, for NUTS and SVI. Its `block` carries the background's mean and covariance."""
+    """A prior written in NumPyro. Its `block` carries the background's mean and covariance."""
 
     conjugate: ClassVar[bool] = False
 
+    def block(self, context: BlockContext) -> NormalWishart:
+        return context.moments.prior(1, 2)
+
     def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        return Hyperparameters(context.shape.prior(1, 2), context.appearance.prior(1, 2))
+        return _block_by_block(self, context)
 
     @abstractmethod
     def declare(self, name: str, block: NormalWishart) -> tuple[Any, Any]: ...
 
 
-def checked(prior: ConstellationPrior, context: PriorContext, components: int, parts: int) -> Hyperparameters:
-    """The prior's hyperparameters, for every component and part. NumPyro would accept invalid ones silently."""
-    given = prior.hyperparameters(context)
+def _block_by_block(prior: GaussianPrior, context: PriorContext) -> Hyperparameters:
+    shape, appearance = (prior.block(context.of(name)) for name in ("shape", "appearance"))
+    return Hyperparameters(shape, appearance, Dirichlet(prior.mixing_concentration()))
 
-    def block(name: str, leading: tuple[int, ...]) -> NormalWishart:
-        size, fault = len(getattr(context, name).mean), f"The prior '{prior.kind}' is not valid: {name}"
-        try:
-            full = NormalWishart._make(
-                np.broadcast_to(np.asarray(leaf, float), (*leading, *own)).copy()
-                for leaf, own in zip(getattr(given, name), [(size,), (), (), (size, size)], strict=True)
-            )
-        except ValueError as error:
-            raise OneshotError(f"{fault} has {size} dimensions ({error}).") from error
-        if not all(np.isfinite(leaf).all() for leaf in full) or (full.mean_strength <= 0).any():
-            raise OneshotError(f"{fault} needs finite numbers and a positive mean_strength.")
-        if (full.freedom <= size - 1).any():
-            raise OneshotError(f"{fault} needs more than {size - 1} degrees of freedom.")
-        if not np.allclose(full.rate, full.rate.mT) or (np.linalg.eigvalsh(full.rate) <= 0).any():
-            raise OneshotError(f"{fault} needs a symmetric, positive definite covariance.")
-        return full
 
+def hyperparameters_of(prior: GaussianPrior, context: PriorContext, components: int, parts: int) -> Hyperparameters:
+    """For every component and part."""
+    given = (
+        prior.hyperparameters(context) if isinstance(prior, ConstellationPrior) else _block_by_block(prior, context)
+    )
     concentration = np.ones(components) * given.mixing.concentration
     if not (concentration > 0).all():
         raise OneshotError(f"The prior '{prior.kind}' is not valid: the mixing concentration must be positive.")
     return Hyperparameters(
-        block("shape", (components,)), block("appearance", (components, parts)), Dirichlet(concentration)
+        checked(given.shape, prior, context.of("shape"), (components,)),
+        checked(given.appearance, prior, context.of("appearance"), (components, parts)),
+        Dirichlet(concentration),
     )

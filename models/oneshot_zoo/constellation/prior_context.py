@@ -1,10 +1,12 @@
 """Measuring, on the known and background pictures, what priors are built from."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from oneshot_jax.inference.summary import Budget
+from oneshot_jax.inference.maximum_likelihood import MaximumLikelihood
+from oneshot_jax.inference.method import Budget
 from oneshot_jax.model import Known
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.devices import job_map
@@ -12,11 +14,11 @@ from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.runtime.streams import Stream
 from oneshot_zoo.constellation.hypotheses import Search, relative_positions
-from oneshot_zoo.constellation.maximum_likelihood import MaximumLikelihood
 from oneshot_zoo.constellation.parameters import Hyperparameters
-from oneshot_zoo.constellation.prior import Moments, PriorContext, checked
-from oneshot_zoo.constellation.problem import Problem
+from oneshot_zoo.constellation.prior import PriorContext, hyperparameters_of
+from oneshot_zoo.constellation.problem import PartsProblem
 from oneshot_zoo.constellation.scenes import Scene
+from oneshot_zoo.priors.blocks import Moments
 from oneshot_zoo.priors.conjugate import Vague
 
 _HYPOTHESES = 20_000
@@ -43,12 +45,17 @@ def prior_context(known: Known, scenes_of: Any, parts: int, search: Search) -> P
     background = scenes_of(trees.take(known.background, rng.permutation(trees.length(known.background))[:512]))
     dimensions = background.appearance.shape[-1]
 
+    @functools.cache
     def category_models(categories: int, pictures: int) -> Hyperparameters:
-        start, method = checked(Vague(), context, 1, parts), MaximumLikelihood(restarts=4, max_iterations=30)
+        start, method = (
+            hyperparameters_of(Vague(), context, 1, parts),
+            MaximumLikelihood(restarts=4, max_iterations=30),
+        )
 
         def fit(rows: np.ndarray) -> Hyperparameters:
             scenes = scenes_of(trees.take(known.signals, rows))
-            return method.infer(Problem.of(start, scenes), None, search, Budget(known.seed, np.inf)).modes.each
+            modes: Any = method.infer(PartsProblem.of(start, scenes, search), Budget(known.seed, np.inf)).modes
+            return modes.each
 
         usable = (rows[known.signals.present[rows].sum(1) >= parts] for rows in known.rows)
         chosen = [rng.permutation(rows)[:pictures] for rows in usable if len(rows) > 1]

@@ -1,105 +1,117 @@
-"""What an inference method is given, and what it gives back."""
+"""The constellation's sufficient statistics, by which the shared VBEM, Gibbs and enumeration learn it."""
 
-from abc import abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from oneshot_jax.distributions.normal_wishart import Statistics
-from oneshot_jax.inference.summary import Budget, Convergence
-from oneshot_jax.plugin import Plugin
+from oneshot_jax.inference.conjugate import Allocation, Expectations, Problem, categorical
 from oneshot_jax.runtime import trees
-from oneshot_zoo.constellation.hypotheses import Hypotheses, Search, every_hypothesis, listed, weigh
-from oneshot_zoo.constellation.parameters import Densities, Evidence, Hyperparameters, Modes, Parameters
+from oneshot_zoo.constellation.hypotheses import (
+    Hypotheses,
+    Search,
+    combinations,
+    describe,
+    every_hypothesis,
+    listed,
+    random_regions,
+    weigh,
+)
+from oneshot_zoo.constellation.parameters import Hyperparameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
-lazy from oneshot_zoo.constellation.prior import ConstellationPrior
 
 
-class Problem(NamedTuple):
-    prior: Hyperparameters
-    scenes: Scene
-    count: Any
-    """How many of the scenes are examples. Any others are padding."""
+def _named(shape: Statistics, appearance: Statistics) -> dict[str, Any]:
+    return {"shape": shape, "appearance": appearance, "mixing": shape.count}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class PartsProblem(Problem):
+    """Its examples are scenes, and each chooses a component and a region for every part."""
+
+    search: Search = field(metadata={"static": True})
+    hypotheses: Hypotheses | None = None
+    """Each picture's, once it is `prepared`, unless a beam finds them."""
 
     @classmethod
-    def of(cls, prior: Hyperparameters, scenes: Scene) -> "Problem":
-        return cls(prior, in_precision(scenes, np.float64), np.int64(trees.length(scenes)))
+    def of(cls, prior: Hyperparameters, scenes: Scene, search: Search | None = None) -> "PartsProblem":
+        return cls(prior, in_precision(scenes, np.float64), np.int64(trees.length(scenes)), search or Search())
 
-    def padded(self) -> "Problem":
-        """To 8, 16, 32... scenes, so that a new number of examples rarely compiles. Padding is never visited."""
-        return self._replace(scenes=trees.padded(self.scenes, max(8, 1 << int(self.count - 1).bit_length())))
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.search.is_exact(self.examples.radius.shape[1], self.prior.parts)
 
-    def hypotheses(self, search: Search) -> Hypotheses | None:
-        return jax.vmap(lambda scene: listed(scene, self.prior.parts, search))(self.scenes)
+    def prepared(self, exhaustive: bool = False) -> "PartsProblem":
+        def of_scene(scene: Scene) -> Hypotheses | None:
+            return (
+                every_hypothesis(scene, self.prior.parts)
+                if exhaustive
+                else listed(scene, self.prior.parts, self.search)
+            )
 
-    def every_hypothesis(self) -> Hypotheses:
-        return jax.vmap(lambda scene: every_hypothesis(scene, self.prior.parts))(self.scenes)
+        return replace(self, hypotheses=jax.vmap(of_scene)(self.examples))
 
+    def choices_of_regions(self) -> list[np.ndarray]:
+        return [combinations(int(count), self.prior.parts) for count in self.examples.present[: self.count].sum(1)]
 
-class Expectations(NamedTuple):
-    evidence: Evidence
-    log_likelihood: Float[Array, ""]
-    assignments: Float[Array, "pictures parts regions"]
+    def random_regions(self, keys: PRNGKeyArray) -> Int[Array, "pictures parts"]:
+        return jax.vmap(lambda scene, key: random_regions(scene, self.prior.parts, key))(self.examples, keys)
 
+    def _chosen(self, allocation: Allocation) -> tuple[Hypotheses, Array, Array]:
+        """Each picture's hypothesis, with its parts' appearances and their background densities."""
 
-def expectations(
-    densities: Densities, problem: Problem, hypotheses: Hypotheses | None, search: Search
-) -> Expectations:
-    """The E-step (equation 19), and the statistics of equations 23 to 26."""
-    components, parts, (pictures, regions) = (
-        problem.prior.components,
-        problem.prior.parts,
-        problem.scenes.radius.shape,
-    )
+        def one(scene: Scene, regions: Array) -> tuple[Hypotheses, Array, Array]:
+            only = trees.take(describe(scene, regions[None]), (..., 0))
+            return only, scene.appearance[regions], scene.log_background[regions]
 
-    def of_picture(number: Int[Array, ""]) -> tuple[Statistics, Array, Array]:
-        own, terms = weigh(densities, *trees.take((problem.scenes, hypotheses), number), search)
-        weights = jnp.exp(terms - terms.max())
-        responsibility = weights * (1 / weights.sum())
-        slots = jnp.arange(components)[:, None, None], jnp.arange(parts)[:, None], own.regions
-        taken = (
-            jnp.zeros((components, parts, regions)).at[slots].add(responsibility[:, None], mode="promise_in_bounds")
-        )
-        return Statistics.of(own.shape.mT, responsibility), taken, jnp.log(weights.sum()) + terms.max()
+        return jax.vmap(one)(self.examples, allocation.regions)
 
-    def visit(number: Int[Array, ""], found: Any) -> Any:
-        return jax.tree.map(lambda rows, row: rows.at[number].set(row), found, of_picture(number))
+    def statistics(self, allocation: Allocation, weights: Float[Array, "components pictures"]) -> dict[str, Any]:
+        hypotheses, appearance, _ = self._chosen(allocation)
+        by_part = jnp.repeat(weights[:, None], self.prior.parts, 1)
+        return _named(Statistics.of(hypotheses.shape, weights), Statistics.of(appearance.swapaxes(0, 1), by_part))
 
-    empty = jax.tree.map(lambda row: jnp.zeros((pictures, *row.shape)), jax.eval_shape(of_picture, 0))
-    shapes, taken, log_likelihoods = jax.lax.fori_loop(0, problem.count, visit, empty)
-    weights = jnp.moveaxis(taken, 0, 2).reshape(components, parts, -1)
-    appearance = Statistics.of(problem.scenes.appearance.reshape(pictures * regions, -1), weights)
-    return Expectations(Evidence(shapes.pooled(), appearance), log_likelihoods.sum(), taken.sum(1))
+    def log_base(self, allocation: Allocation) -> Float[Array, " pictures"]:
+        hypotheses, _, log_background = self._chosen(allocation)
+        return hypotheses.log_base - log_background.sum(1)
 
+    def redraw(
+        self, others: Hyperparameters, number: Int[Array, ""], power: Array, key: PRNGKeyArray
+    ) -> Allocation:
+        """Statistics are in float64. The terms, which are most of the work, need only float32."""
+        picture = trees.take((self.examples, self.hypotheses), number)
+        densities, (scene, hypotheses) = in_precision((others.predictive(), picture), jnp.float32)
+        own, terms = weigh(densities, scene, hypotheses, self.search)
+        index = categorical(jnp.where(terms > -jnp.inf, power.astype(jnp.float32) * terms, -jnp.inf).ravel(), key)
+        return Allocation(index // terms.shape[1], own.at(terms, index))
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    modes: Modes
-    draws: Parameters | None = None
-    """Chains x draws. Without them, a comparison draws from the modes."""
-    convergence: Convergence | None = None
-    log_evidence: float | None = None
-    bound_curve: np.ndarray | None = None
-    assignments: np.ndarray | None = None
-    """The method's own. Without them, a comparison works them out from the draws."""
-    log_weights: np.ndarray | None = None
-    details: dict[str, Any] = field(default_factory=dict)
+    def expectations(self, posterior: Hyperparameters) -> Expectations:
+        """Equation 19, and the statistics of equations 23 to 26. Assignments are pictures x parts x regions."""
+        components, parts, (pictures, regions) = self.components, self.prior.parts, self.examples.radius.shape
+        densities = posterior.expected()
 
+        def of_picture(number: Int[Array, ""]) -> tuple[Statistics, Array, Array]:
+            own, terms = weigh(densities, *trees.take((self.examples, self.hypotheses), number), self.search)
+            weights = jnp.exp(terms - terms.max())
+            responsibility = weights * (1 / weights.sum())
+            slots = jnp.arange(components)[:, None, None], jnp.arange(parts)[:, None], own.regions
+            taken = (
+                jnp.zeros((components, parts, regions))
+                .at[slots]
+                .add(responsibility[:, None], mode="promise_in_bounds")
+            )
+            return Statistics.of(own.shape.mT, responsibility), taken, jnp.log(weights.sum()) + terms.max()
 
-class Inference(Plugin):
-    """A way from the constellation's prior and some examples to a posterior."""
+        def visit(number: Int[Array, ""], found: Any) -> Any:
+            return jax.tree.map(lambda rows, row: rows.at[number].set(row), found, of_picture(number))
 
-    group: ClassVar[str] = "inference"
-    title: ClassVar[str]
-    needs_conjugacy: ClassVar[bool] = True
-
-    @abstractmethod
-    def infer(self, problem: Problem, prior: "ConstellationPrior", search: Search, budget: Budget) -> Fit: ...
-
-    def pool(self, log_weight: np.ndarray, scores: Float[np.ndarray, "queries modes"]) -> np.ndarray:
-        """The log Bayes factor under the whole mixture, from those under its modes."""
-        return np.logaddexp.reduce(scores + log_weight, axis=1)
+        empty = jax.tree.map(lambda row: jnp.zeros((pictures, *row.shape)), jax.eval_shape(of_picture, 0))
+        shapes, taken, log_likelihoods = jax.lax.fori_loop(0, self.count, visit, empty)
+        weights = jnp.moveaxis(taken, 0, 2).reshape(components, parts, -1)
+        appearance = Statistics.of(self.examples.appearance.reshape(pictures * regions, -1), weights)
+        return Expectations(_named(shapes.pooled(), appearance), log_likelihoods, taken.sum(1))

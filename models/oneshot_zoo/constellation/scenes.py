@@ -85,13 +85,5 @@ def as_scenes(background: Background, regions: Regions) -> Scene:
     return jax.vmap(one)(regions)
 
 
-def mirrored(regions: Regions) -> Regions:
-    if regions.mirrored_descriptor is None:
-        raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
-    x, y = np.moveaxis(regions.position, -1, 0)
-    position = np.stack([regions.extent[:, :1] - x, y], -1)
-    return regions._replace(position=position, descriptor=regions.mirrored_descriptor, whole=regions.mirrored_whole)
-
-
 def in_precision(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree)

@@ -62,9 +62,11 @@ class Vectors(Features):
     array_rank: ClassVar[int | None] = 1
 
     binary: bool = setting(False, "Keep only whether each number is above its mean, as CMIM needs.")
+    centred: bool = setting(True, "Take the known vectors' mean away. Never for a model with `whiten = false`.")
 
     def fit(self, known: Dataset, seed: int) -> Units:
-        return Units.of(_some(self, known))
+        units = Units.of(_some(self, known))
+        return units if self.centred else Units(np.zeros_like(units.centre), np.ones(()))
 
     def prepare(self, picture: Picture) -> np.ndarray:
         array = picture.array()

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+lazy from numpyro import handlers
 
 from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_jax.model import Known, Model
@@ -55,6 +56,9 @@ class GroupedGaussian(Model):
             raise OneshotError(f"model.groups needs {len(groups)} tables, one a folder, with the same dimensions.")
         return list(zip(self.groups or [self.each] * len(groups), groups, strict=True))
 
+    def has_fast_path(self) -> bool:
+        return super().has_fast_path() and self.each.has_fast_path()
+
     def settled(self, known: Known) -> "GroupedGaussian":
         return self.replace(groups=[model.settled(own) for model, own in self._groups(known)])
 
@@ -90,6 +94,11 @@ class GroupedGaussian(Model):
         if examples is None:
             return self.each.declare(trees.take(knowledge.each, 0), None)
         return self.each.declare(*self._in_own_group(knowledge, examples)[1:])
+
+    def draw_example(self, knowledge: Knowledge, like: Codes) -> Codes:
+        own = self._in_own_group(knowledge, like)[1]
+        drawn = handlers.trace(self.each.declare).get_trace(own, None)["embedding"]["value"]
+        return Codes(like.distances.sum(0)[None], drawn[:, None].repeat(like.whitened.shape[1], 1))
 
     def draw(self, knowledge: Knowledge, posterior: Posterior, count: int, seed: int) -> dict[str, Any]:
         return self.each.draw(trees.take(knowledge.each, self.regime(posterior)), posterior.blocks, count, seed)

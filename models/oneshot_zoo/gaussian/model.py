@@ -10,32 +10,33 @@ from jaxtyping import Array, Float
 lazy import numpyro
 lazy from numpyro import distributions
 
-from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
-from oneshot_jax.model import Known, Model
+from oneshot_jax.distributions.dirichlet import Dirichlet
+from oneshot_jax.distributions.normal_wishart import CERTAIN, NormalWishart, Statistics
+from oneshot_jax.inference import modes
+from oneshot_jax.inference.conjugate import evenly
+from oneshot_jax.inference.exact import Exact
+from oneshot_jax.inference.method import DRAWS, Budget, Fit, Inference, LogEvidence, Modes
+from oneshot_jax.model import Known, Prior
 from oneshot_jax.plugin import setting
 from oneshot_jax.preprocessing import validation
-from oneshot_jax.preprocessing.whitening import Sample, Whitening
+from oneshot_jax.preprocessing.whitened import WhitenedModel, whitened
+from oneshot_jax.preprocessing.whitening import Whitening
+from oneshot_jax.programs.conjugate import ConjugateModel
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import bucket, in_batches
 from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import as_vectors
+from oneshot_zoo.gaussian.looks import LooksProblem
+from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments, checked
+
+_DOUBT = 16  # Fewer background pictures than this say little about their mean.
 
 
 class Knowledge(NamedTuple):
     whitening: Whitening
     prior: NormalWishart
     """One block of one dimension for each axis of the whitened space."""
-
-
-@kept
-@kernel
-def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) -> Float[Array, "pictures axes"]:
-    whitened = (vectors - whitening.centre) @ whitening.basis
-    if whitened.shape[1] < 8:
-        return whitened  # With so few axes, length is much of what tells classes apart.
-    # The length of an embedding mostly says how typical it is, and has far heavier tails than a Gaussian's.
-    return whitened * jax.lax.rsqrt(jnp.mean(whitened**2, 1, keepdims=True) + 1e-30)
 
 
 @float64
@@ -49,7 +50,7 @@ def _update(prior: NormalWishart, examples: Float[Array, "examples axes"], weigh
 @float64
 @kept
 @kernel
-def _log_bayes_factors(
+def log_bayes_factors(
     prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]
 ) -> Array:
     # Constants are worked out in float64; the rest, which is all the work, needs only float32.
@@ -61,73 +62,123 @@ def _log_bayes_factors(
     return jax.lax.optimization_barrier(ratios).sum(1)
 
 
-class Gaussian(Model):
+class Gaussian(ConjugateModel, WhitenedModel):
     """Each class is a Gaussian in the space where known classes are round. Fast, and best on embeddings."""
 
     knowledge_type: ClassVar[Any] = Knowledge
     posterior_type: ClassVar[Any] = NormalWishart
+    named_priors: ClassVar[tuple[type[Prior], ...]] = (GaussianPrior,)
+    usual_judge: ClassVar[str] = "nuts"
 
-    standardised: bool | None = setting(None, "Divide each feature by its spread within classes. Chosen if unset.")
-    shrinkage: float | None = setting(None, "Of the within-class covariance to a sphere. Chosen if unset.", gt=0)
-    emphasis: float | None = setting(
-        None, "On the axes that tell known classes apart. Chosen if unset.", ge=0, lt=1
-    )
     within: float | None = setting(
         None, "Share of the variance that is within classes. Measured if unset.", gt=0, lt=1
     )
-    freedom: float = setting(100.0, "Examples that the prior on a class's variances is worth.", gt=2)
-    dimensions: int = setting(1024, "Longer vectors are first reduced to this many principal components.", ge=1)
+    freedom: float = setting(100.0, "Examples that its own prior on a class's variances is worth.", gt=2)
+    background_pull: float = setting(0.0, "How far the origin moves to the background's mean.", ge=0, le=1)
 
     def settled(self, known: Known) -> "Gaussian":
-        return self._fitted(known)[0]
+        model, whitening = self.with_whitening(known)
+        return model.replace(within=self.within or _Axes(whitening, known).within)
 
     def fit(self, known: Known) -> Knowledge:
-        return self._fitted(known)[1]
-
-    def _fitted(self, known: Known) -> tuple["Gaussian", Knowledge]:
-        sample = Sample(known, self.dimensions)
-        recipe = sample.choose(self.standardised, self.shrinkage, self.emphasis)
-        whitening = sample.whitening(recipe)
-        total, measured = _variances(whitening, known)
-        within, axes = self.within or measured, np.zeros((whitening.basis.shape[1], 1))
-        prior = NormalWishart.around(axes, within * total, within / (1 - within), self.freedom)
-        return self.replace(**recipe._asdict(), within=within), Knowledge(whitening, prior)
+        whitening = self.with_whitening(known)[1]
+        axes = _Axes(whitening, known)
+        context, within = (
+            BlockContext("class", Moments(np.zeros(1), axes.total * np.eye(1)), axes.models),
+            self.within or axes.within,
+        )
+        if isinstance(self.prior, GaussianPrior):
+            block = self.prior.block(context)
+        else:
+            block = context.moments.prior(within / (1 - within), self.freedom - 1, within)
+        if self.background_pull and known.background is not known.signals:
+            offsets = as_vectors(known.background) - whitening.centre
+            pull = self.background_pull * offsets.sum(0) / (len(offsets) + _DOUBT)
+            whitening = whitening._replace(centre=whitening.centre + pull)
+        return Knowledge(whitening, checked(block, self.prior, context, whitening.basis.shape[1:]))
 
     def encode(self, knowledge: Knowledge, signals: Any) -> Float[np.ndarray, "pictures axes"]:
-        return _encode(knowledge.whitening, signals)
+        return whitened(knowledge.whitening, signals)
+
+    def declare_looks(self, block: NormalWishart) -> tuple[Array, Array]:
+        """The means and deviations of the axes."""
+        block = jax.tree.map(jnp.asarray, block)
+        mean, precision = (
+            self.prior.declare("class", block) if isinstance(self.prior, GaussianPrior) else block.declare("class")
+        )
+        return mean[..., 0], precision[..., 0, 0] ** -0.5
+
+    def declare(self, knowledge: Knowledge, examples: np.ndarray | None) -> None:
+        normal = distributions.Normal(*self.declare_looks(knowledge.prior))
+        with numpyro.plate("examples", 1 if examples is None else len(examples)):
+            numpyro.sample("embedding", normal.to_event(1), obs=examples)
+
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        return {
+            "class_mean": ("axis", "one"),
+            "class_precision": ("axis", "one", "one_2"),
+            "embedding": ("examples", "axis"),
+        }
+
+    def problem(self, knowledge: Knowledge, examples: np.ndarray) -> LooksProblem:
+        prior = {"class": knowledge.prior, "mixing": Dirichlet(np.ones(1))}
+        return LooksProblem(prior, examples.astype(float), np.int64(len(examples)))
+
+    def from_modes(self, found: Modes[Any]) -> Any:
+        """An example has nothing to choose, so every mode is the same."""
+        return trees.take(found.each["class"], 0)
+
+    def as_modes(self, posterior: Any) -> Modes[Any]:
+        return evenly(trees.take({"class": posterior, "mixing": Dirichlet(np.ones(1))}, None))
 
     def learn(self, knowledge: Knowledge, examples: np.ndarray, seed: int) -> NormalWishart:
+        if not getattr(self.inference, "is_bayesian", True):
+            return super().learn(knowledge, examples, seed)
         size = bucket(max(len(examples), 2), 2**30)
         return _update(
             knowledge.prior, trees.padded(examples, size), (np.arange(size) < len(examples)).astype(float)
         )
 
-    def score(self, knowledge: Knowledge, posterior: NormalWishart, queries: np.ndarray) -> np.ndarray:
-        return in_batches(functools.partial(_log_bayes_factors, knowledge.prior, posterior), queries, 512)
+    def method(self) -> Inference:
+        """With nothing to choose, there is one term."""
+        return self.inference or Exact()
 
-    def declare(self, knowledge: Knowledge, examples: np.ndarray | None) -> None:
+    def examined(self, knowledge: Knowledge, examples: np.ndarray, budget: Budget) -> tuple[Any, Fit]:
+        if self.inference or not isinstance(self.method(), Exact):
+            return super().examined(knowledge, examples, budget)
+        posterior = self.learn(knowledge, examples, budget.seed)
+        draws = trees.take(self.draw(knowledge, posterior, DRAWS, budget.seed), None)
+        fit = Fit(
+            "the conjugate update", self.as_modes(posterior), draws, log_evidence=LogEvidence(0, 0, is_bound=True)
+        )
+        return posterior, modes.examined(fit, self.problem(knowledge, examples), budget.seed)
 
-        mean, precision = jax.tree.map(jnp.asarray, knowledge.prior).declare("class")
-        with numpyro.plate("examples", 1 if examples is None else len(examples)):
-            normal = distributions.Normal(mean[:, 0], precision[:, 0, 0] ** -0.5)
-            numpyro.sample("embedding", normal.to_event(1), obs=examples)
+    def score_modes(self, knowledge: Knowledge, posterior: Any, queries: np.ndarray) -> np.ndarray:
+        return in_batches(functools.partial(log_bayes_factors, knowledge.prior, posterior), queries, 512)[
+            None, :, None
+        ]
 
-    @float64
-    def draw(self, knowledge: Knowledge, posterior: NormalWishart, count: int, seed: int) -> dict[str, Any]:
-        mean, precision = jax.jit(jax.vmap(posterior.sample))(jax.random.split(jax.random.key(seed), count))
-        return {"class_mean": mean, "class_precision": precision}
+    def score(self, knowledge: Knowledge, posterior: Any, queries: np.ndarray) -> np.ndarray:
+        return self.score_modes(knowledge, posterior, queries)[0, :, 0]
 
 
-def _encode(whitening: Whitening, signals: Any) -> Float[np.ndarray, "pictures axes"]:
-    return in_batches(lambda batch: _whitened(whitening, as_vectors(batch)), signals, 512)
+class _Axes:
+    """How the known classes vary along a whitened axis."""
 
+    def __init__(self, whitening: Whitening, known: Known):
+        rows = validation.spread_sample(known, 4000)
+        codes, classes = whitened(whitening, trees.take(known.signals, rows)).astype(float), known.classes[rows]
+        self._counts = np.bincount(classes)
+        self._means = validation.class_sums(codes, classes) / self._counts[:, None]
+        self._scatters = validation.class_sums((codes - self._means[classes]) ** 2, classes)
+        self.total = float(np.mean(codes**2) + 1e-12)
+        within = self._scatters.mean(1).sum() / max(len(codes) - len(self._counts), 1)
+        self.within = float(np.clip(within / self.total, 0.02, 0.98))
+        """As a share of the total."""
 
-def _variances(whitening: Whitening, known: Known) -> tuple[float, float]:
-    """Of a whitened axis, and the share of it that lies within classes."""
-    rows = validation.spread_sample(known, 4000)
-    codes, classes = _encode(whitening, trees.take(known.signals, rows)).astype(float), known.classes[rows]
-    counts = np.bincount(classes)
-    means = validation.class_sums(codes, classes) / counts[:, None]
-    total = np.mean(codes**2) + 1e-12
-    within = np.mean((codes - means[classes]) ** 2) * len(codes) / max(len(codes) - len(counts), 1)
-    return float(total), float(np.clip(within / total, 0.02, 0.98))
+    def models(self, classes: int, pictures: int) -> NormalWishart:
+        """Each variance has one picture's worth of the pooled one, so that none is zero."""
+        variances = (self._scatters + self.within * self.total) / self._counts[:, None]
+        return NormalWishart.around(
+            self._means[:classes, :, None], variances[:classes, :, None, None], CERTAIN, CERTAIN
+        )

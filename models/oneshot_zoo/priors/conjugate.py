@@ -1,37 +1,35 @@
-"""Constellation priors that need only the background."""
+"""Priors on Gaussians that need only the background."""
 
 from typing import Any
 
 import numpy as np
 
-from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_jax.plugin import Settings, setting
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_zoo.constellation.parameters import Hyperparameters
-from oneshot_zoo.constellation.prior import ConstellationPrior, Moments, PriorContext
+from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments
 
 
-class BackgroundCentred(ConstellationPrior):
-    """A part looks like some background region, and varies somewhat less than the background does."""
+class BackgroundCentred(GaussianPrior):
+    """A part, or a class, looks like some background and varies somewhat less than the background does."""
 
     mean_strength: float = setting(0.5, "Pictures that the prior means are worth.", gt=0)
     extra_freedom: float = setting(50.0, "Degrees of freedom beyond the dimension.", gt=-1)
-    appearance_spread: float = setting(0.8, "A part's covariance, as a share of the background's.", gt=0)
+    appearance_spread: float = setting(
+        0.8, "A part's or a class's covariance, as a share of the background's.", gt=0
+    )
     shape_spread: float = setting(0.3, "The shape's covariance, as a share of that of random hypotheses.", gt=0)
 
-    def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        return Hyperparameters(
-            context.shape.prior(self.mean_strength, self.extra_freedom, self.shape_spread),
-            context.appearance.prior(self.mean_strength, self.extra_freedom, self.appearance_spread),
-        )
+    def block(self, context: BlockContext) -> NormalWishart:
+        spread = self.shape_spread if context.name == "shape" else self.appearance_spread
+        return context.moments.prior(self.mean_strength, self.extra_freedom, spread)
 
 
-class Vague(ConstellationPrior):
+class Vague(GaussianPrior):
     """Nearly no opinion, on the background's scale."""
 
-    def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        return Hyperparameters(context.shape.prior(0.01, 2), context.appearance.prior(0.01, 2))
+    def block(self, context: BlockContext) -> NormalWishart:
+        return context.moments.prior(0.01, 2)
 
 
 class Block(Settings):
@@ -59,16 +57,16 @@ class Block(Settings):
         )
 
 
-class Explicit(ConstellationPrior):
-    """Hyperparameters written out in the config."""
+class Explicit(GaussianPrior):
+    """Hyperparameters written out in the config. A Gaussian model's axes take `appearance`."""
 
     shape: Block = setting({}, "")
     appearance: Block = setting({}, "")
     concentration: float = setting(1.0, "lambda, of the mixing weights.", gt=0)
 
-    def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        shape, appearance = (
-            self.shape.prior("shape", context.shape),
-            self.appearance.prior("appearance", context.appearance),
-        )
-        return Hyperparameters(shape, appearance, Dirichlet(self.concentration))
+    def block(self, context: BlockContext) -> NormalWishart:
+        name = "shape" if context.name == "shape" else "appearance"
+        return getattr(self, name).prior(name, context.moments)
+
+    def mixing_concentration(self) -> float:
+        return self.concentration

@@ -1,11 +1,10 @@
-"""Constellation priors learned from models of the known categories."""
+"""Priors on Gaussians, learned from models of the known categories."""
 
 import numpy as np
 
 from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_jax.plugin import setting
-from oneshot_zoo.constellation.parameters import Hyperparameters
-from oneshot_zoo.constellation.prior import ConstellationPrior, Moments, PriorContext
+from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments
 
 
 def _pooled(models: NormalWishart) -> tuple[Moments, float, np.ndarray]:
@@ -21,7 +20,7 @@ def _pooled(models: NormalWishart) -> tuple[Moments, float, np.ndarray]:
     )
 
 
-class LeaveOneOut(ConstellationPrior):
+class LeaveOneOut(GaussianPrior):
     """The paper's (section 3.2): the average of maximum-likelihood models of the other categories."""
 
     pictures: int = setting(64, "Pictures of each known category to fit on.", ge=2)
@@ -30,29 +29,21 @@ class LeaveOneOut(ConstellationPrior):
     mean_strength: float | None = setting(None, "If unset, matched to the spread of the models' means.", gt=0)
     spread: float = setting(1.0, "Multiplies the models' average covariance.", gt=0)
 
-    def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        def block(models: NormalWishart) -> NormalWishart:
-            average, strength, _ = _pooled(models)
-            return average.prior(self.mean_strength or strength, self.extra_freedom, self.spread)
-
-        models = context.category_models(self.categories, self.pictures)
-        return Hyperparameters(block(models.shape), block(models.appearance))
+    def block(self, context: BlockContext) -> NormalWishart:
+        average, strength, _ = _pooled(context.category_models(self.categories, self.pictures))
+        return average.prior(self.mean_strength or strength, self.extra_freedom, self.spread)
 
 
-class EmpiricalBayes(ConstellationPrior):
+class EmpiricalBayes(GaussianPrior):
     """Every hyperparameter matched to the moments of many categories' maximum-likelihood models."""
 
     pictures: int = setting(16, "Pictures of each known category to fit on.", ge=2)
     categories: int = setting(50, "Known categories to fit, at most.", ge=2)
 
-    def hyperparameters(self, context: PriorContext) -> Hyperparameters:
-        def block(models: NormalWishart) -> NormalWishart:
-            average, strength, variances = _pooled(models)
-            # The log of a variance varies by 2 / (extra + 1) under the prior, and by 2 / pictures in a sample.
-            unevenness = np.log(variances).var(0, ddof=1).sum() / max(models.size, 1) - 2 / self.pictures
-            extra = float(np.clip(2 / max(unevenness, 1e-3) - 1, 4, 200))
-            # Matched in covariance, not precision: in many dimensions the two are several times apart.
-            return average.prior(strength, extra, (extra - 1) / (models.size + extra))
-
-        models = context.category_models(self.categories, self.pictures)
-        return Hyperparameters(block(models.shape), block(models.appearance))
+    def block(self, context: BlockContext) -> NormalWishart:
+        average, strength, variances = _pooled(models := context.category_models(self.categories, self.pictures))
+        # The log of a variance varies by 2 / (extra + 1) under the prior, and by 2 / pictures in a sample.
+        unevenness = np.log(variances).var(0, ddof=1).sum() / max(models.size, 1) - 2 / self.pictures
+        extra = float(np.clip(2 / max(unevenness, 1e-3) - 1, 4, 200))
+        # Matched in covariance, not precision: in many dimensions the two are several times apart.
+        return average.prior(strength, extra, (extra - 1) / (models.size + extra))

@@ -6,12 +6,12 @@ from helpers import CHOPPING, CMIM, factors
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from numpyro.contrib import funsor
 from sklearn import linear_model
 
 import oneshot_jax as oneshot
 from oneshot_jax.model import Known
 from oneshot_jax.runtime import cache
-from oneshot_zoo.chopping import graph
 from oneshot_zoo.chopping.logistic import Logistic
 from oneshot_zoo.chopping.model import Chopping
 from oneshot_zoo.chopping.predictors import Gaussians, Predictors
@@ -26,13 +26,17 @@ KNOWLEDGE = Predictors(None, None, Gaussians(RNG.normal([-1, 1], 0.2, (7, 2)), R
 def test_equation_2_equals_enumeration_of_the_declared_graph(shots, label, spread):
     model, rng = Chopping(prior={"kind": "coin-flips", "label": label, "same": 0.2}), np.random.default_rng(1)
     examples, queries = spread * rng.normal(size=(shots, 7)), spread * rng.normal(size=(5, 7))
+
+    def log_joint(query, same):
+        given = numpyro.handlers.condition(model.declare, {"same": jax.numpy.asarray(same)})
+        return funsor.log_density(
+            funsor.enum(funsor.config_enumerate(given), -3), (KNOWLEDGE, examples, query), {}, {}
+        )[0]
+
     with jax.enable_x64(True):
         fast = model.score(KNOWLEDGE, model.learn(KNOWLEDGE, examples, 0), queries)
-    assert_allclose(
-        fast,
-        graph.enumerated_log_bayes_factors(model.prior, KNOWLEDGE.gaussians, examples, queries),
-        atol=1e-6,
-    )
+        declared = jax.jit(jax.vmap(lambda query: log_joint(query, 1) - log_joint(query, 0)))(queries)
+    assert_allclose(fast, declared - np.log(0.2 / 0.8), atol=1e-6)
 
 
 def test_many_classes_at_once_score_as_each_does_alone_however_saturated():

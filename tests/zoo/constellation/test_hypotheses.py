@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 from helpers import random_scenes, simple_prior, small_problem
 from numpy.testing import assert_allclose
+from numpyro.contrib import funsor
 from numpyro.infer.util import log_density
 from scipy import special, stats
 
+from oneshot_jax.distributions import gaussian_blocks
+from oneshot_jax.inference.conjugate import evenly
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.kernels import float64, kernel
-from oneshot_zoo.constellation import collapsed, declaration, scoring
+from oneshot_zoo.constellation import scoring
 from oneshot_zoo.constellation.hypotheses import Search, combinations
+from oneshot_zoo.constellation.model import Codes, Constellation, Knowledge, Posterior
 from oneshot_zoo.constellation.scenes import in_precision
-from oneshot_zoo.priors.conjugate import Vague
 
 
 def student_t(block, keep=slice(None)):
@@ -92,10 +95,29 @@ def test_the_fast_log_joint_equals_the_declared_one(components):
     problem = small_problem(parts=3, components=components)
 
     def both(key):
-        allocation, theta = collapsed.random_allocation(problem, key), problem.prior.sample(key)
-        fast = collapsed.log_joint(problem, allocation) + collapsed.conditional(problem, allocation).log_prob(theta)
+        allocation, theta = problem.random_allocation(key), gaussian_blocks.sample(problem.prior, key)
+        fast = problem.log_joint(allocation) + gaussian_blocks.log_prob(problem.conditional(allocation), theta)
         hypothesis = (allocation.regions[:, None] == combinations(5, 3)).all(-1).argmax(1)
-        sites = theta._asdict() | {"component": allocation.component, "hypothesis": hypothesis}
-        return fast, log_density(declaration.program, (Vague(), problem.prior, problem.scenes), {}, sites)[0]
+        sites = theta | {"component": allocation.component, "hypothesis": hypothesis}
+        return fast, log_density(
+            Constellation().declare, (Knowledge(None, problem.prior), Codes(problem.examples)), {}, sites
+        )[0]
 
     assert_allclose(*float64(kernel(both))(jax.random.key(3)), atol=1e-8)
+
+
+def test_a_score_with_occlusion_and_mirroring_is_the_declared_one():
+    model, knowledge = Constellation(parts=3, occlusion=0.3, mirrored=True), Knowledge(None, distinct_parts(3, 2))
+    examples, query = Codes(random_scenes(0, [4], 4)), Codes(random_scenes(1, [4], 5), random_scenes(2, [4], 5))
+
+    def declared(key):
+        theta = gaussian_blocks.sample(knowledge.prior, key)
+        summed = funsor.enum(funsor.config_enumerate(model.declare), -2)
+        joint, alone = (
+            funsor.log_density(summed, (knowledge, examples, own), {}, theta)[0] for own in (query, None)
+        )
+        return joint - alone, gaussian_blocks.certain(knowledge.prior, theta)
+
+    expected, point = float64(kernel(declared))(jax.random.key(0))
+    posterior = Posterior(evenly(trees.take(point, None)))
+    assert_allclose(model.score(knowledge, posterior, in_precision(query, np.float32)), expected, atol=1e-3)

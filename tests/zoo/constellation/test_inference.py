@@ -9,22 +9,23 @@ from numpy.testing import assert_allclose
 from numpyro.infer import MCMC
 
 from oneshot_jax import OneshotError
+from oneshot_jax.distributions.gaussian_blocks import label_free
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_jax.inference.summary import Budget
+from oneshot_jax.inference.exact import Exact
+from oneshot_jax.inference.gibbs import TemperedGibbs
+from oneshot_jax.inference.maximum_likelihood import MaximumLikelihood
+from oneshot_jax.inference.method import Budget
+from oneshot_jax.inference.modes import examined
+from oneshot_jax.inference.restarts import Vbem
 from oneshot_jax.runtime import trees
-from oneshot_zoo.constellation.exact import Exact
-from oneshot_zoo.constellation.gibbs import TemperedGibbs
-from oneshot_zoo.constellation.gradient_based import Nuts
+from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_zoo.constellation.hypotheses import Search
-from oneshot_zoo.constellation.maximum_likelihood import MaximumLikelihood
-from oneshot_zoo.constellation.problem import Problem
-from oneshot_zoo.constellation.summaries import label_free
-from oneshot_zoo.constellation.variational import Vbem
-from oneshot_zoo.priors.conjugate import Vague
+from oneshot_zoo.constellation.model import Codes, Constellation, Knowledge
+from oneshot_zoo.constellation.problem import PartsProblem
 
 
-def infer(method, problem, search=None):
-    return method.infer(problem, Vague(), search or Search(), Budget(0, 300))
+def infer(method, problem):
+    return method.infer(problem, Budget(0, 300))
 
 
 @functools.cache
@@ -33,15 +34,19 @@ def exact(components):
 
 
 def test_the_bound_never_falls_and_stays_under_the_evidence():
-    solutions = Vbem(start="random").solutions(small_problem(components=2), Search(), 0)
+    solutions = Vbem(start="random").solutions(small_problem(components=2), 0)
     assert np.diff(solutions.bounds).min() > -1e-9
-    assert solutions.bound.max() < exact(2).log_evidence
+    problem = small_problem(components=2)
+    mixture = examined(infer(Vbem(start="random"), problem), problem, 0).log_evidence
+    assert solutions.bound.max() < mixture.value < exact(2).log_evidence.value + 3 * mixture.error
     assert not solutions.status.any()
 
 
 def test_the_bound_equals_the_evidence_when_each_picture_has_one_hypothesis():
     problem = small_problem(counts=(2, 2, 2))
-    assert_allclose(infer(Vbem(), problem).log_evidence, infer(Exact(), problem).log_evidence, atol=1e-8)
+    assert_allclose(
+        infer(Vbem(), problem).log_evidence.value, infer(Exact(), problem).log_evidence.value, atol=1e-8
+    )
 
 
 def test_other_categories_and_numbers_of_examples_compile_nothing():
@@ -76,15 +81,15 @@ def tight_prior(parts, components):
 
 
 def test_two_components_recover_two_planted_shapes():
-    problem = Problem.of(tight_prior(2, 2), planted(np.array([[[0, 0], [3, 4]], [[0, 0], [5, -4]]]), 8, 5))
-    solutions = Vbem().solutions(problem, Search(), 0)
+    problem = PartsProblem.of(tight_prior(2, 2), planted(np.array([[[0, 0], [3, 4]], [[0, 0], [5, -4]]]), 8, 5))
+    solutions = Vbem().solutions(problem, 0)
     means = solutions.posterior.shape.mean[solutions.bound.argmax()]
     assert_allclose(means[means[:, 0].argsort()], [[3, 4], [5, -4]], atol=0.15)
 
 
 def test_a_beam_learns_seven_parts_of_a_hundred_regions():
     scenes = planted([np.c_[np.arange(7), np.arange(7) % 3 - 1.0]], 5, 100)
-    solutions = Vbem(restarts=8).solutions(Problem.of(tight_prior(7, 1), scenes), Search(beam=64), 0)
+    solutions = Vbem(restarts=8).solutions(PartsProblem.of(tight_prior(7, 1), scenes, Search(beam=64)), 0)
     taken = solutions.statistics.assignments[solutions.bound.argmax(), :5].sum(1)
     # Planted regions look unlike nearly all the clutter. Chance would give them under a tenth.
     assert taken[np.linalg.norm(scenes.appearance, axis=-1) > 2.7].sum() / taken.sum() > 0.7
@@ -92,8 +97,10 @@ def test_a_beam_learns_seven_parts_of_a_hundred_regions():
 
 def test_maximum_likelihood_gives_the_sample_mean_and_a_diagonal_covariance():
     problem = small_problem(counts=(2, 2, 2))
-    appearance = trees.take(infer(MaximumLikelihood(), problem).modes.each.appearance, (0, 0))
-    points = problem.scenes.appearance[:, :2]
+    fit = infer(MaximumLikelihood(), problem)
+    appearance = trees.take(fit.modes.each.appearance, (0, 0))
+    assert fit.log_evidence is None
+    points = problem.examples.appearance[:, :2]
     assert_allclose(appearance.mean, points.mean(0))
     assert_allclose(appearance.covariance, ((3 * points.var(0) + 2 * 0.5) / 5)[..., None] * np.eye(2))
 
@@ -103,10 +110,10 @@ def assert_matches_exact(fit, components):
     assert fit.convergence.converged
     modes = exact(components).modes
     weight = np.exp(modes.log_weight)[:, None] * modes.each.mixing.predictive()
-    sampled = label_free(trees.merged_chains(fit.draws))
+    sampled = float64(kernel(jax.vmap(label_free)))(trees.merged_chains(fit.draws))
     for name in ("shape", "appearance"):
         block = getattr(modes.each, name)
-        precision = np.linalg.inv(block.covariance)[..., *np.tril_indices(block.size)]
+        precision = np.linalg.inv(block.covariance)
         for quantity, values in (("mean", block.mean), ("precision", precision)):
             expected = np.tensordot(weight, values, 2).ravel()
             for draws, truth in zip(
@@ -119,11 +126,14 @@ def assert_matches_exact(fit, components):
 def test_tempered_gibbs_matches_the_exact_posterior_and_evidence(components):
     fit = infer(TemperedGibbs(draws=1000), small_problem(components=components))
     assert_matches_exact(fit, components)
-    assert fit.log_evidence == pytest.approx(exact(components).log_evidence, abs=0.05)
+    assert abs(fit.log_evidence.value - exact(components).log_evidence.value) < 4 * fit.log_evidence.error < 0.1
 
 
-def test_nuts_matches_the_exact_posterior():
-    assert_matches_exact(infer(Nuts(), small_problem()), 1)
+def test_nuts_on_the_declaration_matches_the_exact_posterior_and_evidence():
+    problem, model = small_problem(), Constellation(parts=2, inference={"kind": "nuts", "pilots": 1})
+    fit = model.infer(Knowledge(None, problem.prior), Codes(problem.examples), Budget(0, 300))
+    assert_matches_exact(fit, 1)
+    assert abs(fit.log_evidence.value - exact(1).log_evidence.value) < 4 * fit.log_evidence.error < 0.4
 
 
 def test_the_tempered_kernel_runs_under_numpyros_mcmc():

@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 
 from oneshot_jax.distributions.normal_wishart import NormalWishart
-from oneshot_zoo.constellation.parameters import Hyperparameters
-from oneshot_zoo.constellation.prior import PriorContext
+from oneshot_zoo.priors.blocks import BlockContext
 from oneshot_zoo.priors.learned import EmpiricalBayes
 
 
@@ -14,8 +13,7 @@ def test_empirical_bayes_recovers_the_prior_that_the_categories_came_from():
     means = [rng.multivariate_normal(np.zeros(size), covariance / strength) for covariance in covariances]
     points = np.stack([rng.multivariate_normal(*own, pictures) for own in zip(means, covariances, strict=True)])
     fitted = NormalWishart.around(points.mean(1), np.stack([np.cov(own.T) for own in points]), 1e8, 1e8)
-    context = PriorContext(None, None, lambda *_: Hyperparameters(fitted, fitted))
-    found = EmpiricalBayes(pictures=pictures).hyperparameters(context).appearance
+    found = EmpiricalBayes(pictures=pictures).block(BlockContext("appearance", None, lambda *_: fitted))
     assert found.mean_strength == pytest.approx(strength, rel=0.1)
     assert found.freedom == pytest.approx(freedom, abs=2)
     assert np.trace(found.rate) / size / (found.freedom - size - 1) == pytest.approx(1, rel=0.05)

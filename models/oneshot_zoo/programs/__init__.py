@@ -1,0 +1,1 @@
+"""Models that are only a NumPyro function of whitened vectors."""

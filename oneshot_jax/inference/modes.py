@@ -1,0 +1,67 @@
+"""Drawing from a mixture of conjugate posteriors, and measuring it against the model."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from oneshot_jax.distributions import gaussian_blocks
+from oneshot_jax.inference.conjugate import Problem
+from oneshot_jax.inference.method import DRAWS, Fit, Modes, Sites, bound_of
+from oneshot_jax.runtime import trees
+from oneshot_jax.runtime.batches import in_even_batches
+from oneshot_jax.runtime.kernels import float64, kernel
+from oneshot_jax.runtime.streams import Stream
+
+_BATCH = 200
+_WEIGHED = 2000
+
+
+@float64
+@kernel
+def _sample(each: Any, seeds: Array) -> Sites:
+    return jax.vmap(lambda mode, seed: gaussian_blocks.sample(mode, jax.random.key(seed)))(each, seeds)
+
+
+def draw(modes: Modes[Any], count: int, seed: int) -> Sites:
+    rng, weights = Stream.POSTERIOR_DRAWS.rng(seed), np.exp(modes.log_weight)
+    rows = rng.choice(len(weights), count, p=weights / weights.sum()), rng.integers(2**62, size=count)
+    return in_even_batches(lambda rows: _sample(trees.take(modes.each, rows[0]), rows[1]), rows, _BATCH)
+
+
+@float64
+@kernel
+def _given(problem: Problem, draws: Sites) -> tuple[Array, Array]:
+    problem = problem.prepared()
+    return jax.lax.map(lambda sites: problem.expectations(gaussian_blocks.certain(problem.prior, sites))[1:], draws)
+
+
+def given(problem: Problem, draws: Sites) -> tuple[np.ndarray, np.ndarray]:
+    """At each draw, each example's log likelihood and the probabilities of its assignments."""
+    return in_even_batches(functools.partial(_given, problem), draws, _BATCH)
+
+
+@float64
+@kernel
+def _prior_over_posterior(prior: Any, modes: Modes[Any], draws: Sites) -> Array:
+    def one(sites: Sites) -> Array:
+        each = jax.vmap(lambda mode: gaussian_blocks.log_prob(mode, sites))(modes.each)
+        return gaussian_blocks.log_prob(prior, sites) - jax.nn.logsumexp(modes.log_weight + each)
+
+    return jax.lax.map(one, draws)
+
+
+def examined(fit: Fit, problem: Problem, seed: int) -> Fit:
+    """With draws and assignments. A bound becomes that of the whole mixture, which is what draws and scores use."""
+    assert fit.modes is not None
+    draws = fit.draws or trees.take(draw(fit.modes, DRAWS, seed), None)
+    some = trees.spaced(trees.merged_chains(draws), _WEIGHED)
+    log_likelihoods, assignments = given(problem, some)
+    fit = replace(fit, draws=draws, assignments=assignments.mean(0))
+    if fit.log_evidence is None or not fit.log_evidence.is_bound:
+        return fit
+    log_weights = log_likelihoods.sum(1) + _prior_over_posterior(problem.prior, fit.modes, some)
+    return replace(fit, log_weights=log_weights, log_evidence=bound_of(log_weights))

@@ -1,0 +1,1 @@
+"""A NumPyro program as a model: its sites, its density, and Bayes factors from it."""
