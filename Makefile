@@ -20,6 +20,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # DATA is a folder that holds the real sets' zips.
 benchmark: $(VENV)/has-peers

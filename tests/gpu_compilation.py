@@ -19,6 +19,7 @@ lazy from jax.experimental import topologies
 lazy from oneshot_jax.runtime import kernels
 
 ROOT = Path(__file__).parents[1]
+DECORATORS = {"kernel", "sharded", "program_kernel"}
 H100 = """
 platform_name: "CUDA"  device_description_str: "NVIDIA H100"  dnn_version_info { major: 9 minor: 29 }
 gpu_device_info {
@@ -39,7 +40,7 @@ def declared_kernels():
         (path, node.decorator_list[0].lineno): node.name
         for path in [*ROOT.glob("oneshot_jax/**/*.py"), *ROOT.glob("models/**/*.py")]
         for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.FunctionDef) and {"kernel", "sharded"} & set(map(ast.unparse, node.decorator_list))
+        if isinstance(node, ast.FunctionDef) and DECORATORS & set(map(ast.unparse, node.decorator_list))
     }
 
 
