@@ -10,8 +10,8 @@ from helpers import ROOT
     ("script", "arguments", "expected"),
     [
         ("declare_a_model", [], r"U\+0023/1: U\+0023"),
-        ("compare_posteriors", [], r"(?s)VBEM agrees with.*shape_mean_dim_0: 4"),
-        ("add_a_prior", [], "favour the first prior"),
+        ("compare_posteriors", [], r"(?s)VBEM agrees with.*coordinate: 4"),
+        ("add_a_prior", [], "favour the config's background-centred"),
         ("demo", ["8"], r"(?s)chopping +pairs +\d+\.\d+%.*demo/pairs\.png"),
     ],
 )

@@ -10,9 +10,10 @@ import numpy as np
 from arviz_stats.base import array_stats
 from numpyro.infer.mcmc import MCMCKernel
 
-from oneshot_jax.inference.method import Budget, Convergence
+from oneshot_jax.inference.method import Budget, Convergence, Sites
+from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_shares
-from oneshot_jax.runtime.kernels import own_precision, program_kernel, sharded
+from oneshot_jax.runtime.kernels import brief, own_precision, program_kernel, sharded
 from oneshot_jax.runtime.lapack import serial_lapack
 from oneshot_jax.runtime.machines import from_first_process
 from oneshot_jax.runtime.progress import track
@@ -27,8 +28,8 @@ class Sampler(NamedTuple):
     """Functions of a problem's arrays. Samplers that compare equal share compiled code."""
 
     make_kernel: Callable[[Any], MCMCKernel]
-    record: Callable[[Any, Any], tuple[dict[str, Any], Any]]
-    """From the problem and a chain's state: the quantities that must converge, and anything else to keep."""
+    record: Callable[[Any], Any]
+    """What to keep of a chain's state."""
     warm_up: int
     least_draws: int
 
@@ -36,7 +37,7 @@ class Sampler(NamedTuple):
 class Chains(NamedTuple):
     """Chains x draws x the rest."""
 
-    monitored: dict[str, np.ndarray]
+    draws: Sites
     recorded: Any
     convergence: Convergence
 
@@ -78,6 +79,7 @@ def _started(problem: Any, key: Any, position: Any, sampler: Sampler) -> tuple[M
 
 
 @program_kernel
+@brief
 def start(problem: Any, keys: Any, positions: Any, *, sampler: Sampler) -> Any:
     return jax.lax.map(lambda chain: _started(problem, chain[0], chain[1], sampler)[1], (keys, positions))
 
@@ -92,7 +94,7 @@ def advance(problem: Any, states: Any, *, sampler: Sampler) -> Any:
 
         def step(state: Any, _: None) -> tuple[Any, Any]:
             state = mcmc_kernel.sample(state, (), {})
-            return state, sampler.record(problem, state)
+            return state, sampler.record(state)
 
         return jax.lax.scan(step, state, length=_STRIDE)
 
@@ -107,8 +109,19 @@ def host_keys(seed: int, count: int) -> np.ndarray:
     return np.asarray(jax.random.split(jax.random.PRNGKey(seed), count))
 
 
-def run_chains(sampler: Sampler, problem: Any, budget: Budget, states: Any = None) -> Chains:
-    """Extends the chains by half each time that they fail the diagnostics."""
+def by_chain(function: Callable[[Any], Any], draws: Any) -> Any:
+    """Apply a function of one axis of draws to chains x draws."""
+    size = jax.tree.leaves(draws)[0].shape[:2]
+    return jax.tree.map(lambda own: own.reshape(*size, *own.shape[1:]), function(trees.merged_chains(draws)))
+
+
+def run_chains(
+    sampler: Sampler, problem: Any, sites: Callable[[Any], tuple[Sites, Sites]], budget: Budget, states: Any = None
+) -> Chains:
+    """Extends the chains by half each time that they fail the diagnostics.
+
+    From what was recorded, `sites` gives the draws, and the quantities that must converge.
+    """
     deadline = time.monotonic() + budget.max_seconds
     if states is None:
         states = start(problem, host_keys(budget.seed, CHAINS), None, sampler=sampler)
@@ -122,10 +135,9 @@ def run_chains(sampler: Sampler, problem: Any, budget: Budget, states: Any = Non
             records.append(record)
             if late := is_past(deadline):
                 break
-        monitored, recorded = jax.tree.map(
-            lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:])
-        )
-        chains = Chains(monitored, recorded, convergence(monitored))
+        recorded = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:]))
+        draws, monitored = by_chain(sites, recorded)
+        chains = Chains(draws, recorded, convergence(monitored))
         if chains.convergence.converged or late or wanted * _STRIDE > _MOST_DRAWS:
             return chains
         wanted += -(-(wanted - warm_up) // 2)

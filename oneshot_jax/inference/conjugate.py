@@ -13,7 +13,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from oneshot_jax.distributions import gaussian_blocks
 from oneshot_jax.inference.method import Budget, Fit, Inference, Modes
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.kernels import float64, kernel
+from oneshot_jax.runtime.batches import in_even_batches
+from oneshot_jax.runtime.kernels import brief, float64, kernel
 
 
 class Allocation(NamedTuple):
@@ -116,8 +117,13 @@ class Problem(ABC):
 
 @float64
 @kernel
-def conditionals(problem: Problem, allocations: Allocation) -> Any:
+@brief
+def _conditionals(problem: Problem, allocations: Allocation) -> Any:
     return jax.vmap(problem.conditional)(allocations)
+
+
+def conditionals(problem: Problem, allocations: Allocation) -> Any:
+    return in_even_batches(lambda batch: _conditionals(problem, batch), allocations, 200)
 
 
 def evenly[T](each: T) -> Modes[T]:

@@ -14,7 +14,7 @@ from oneshot_jax.inference.method import DRAWS, Budget, Fit, Inference, Sites, b
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_even_batches
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.kernels import float64, kernel, program_kernel
+from oneshot_jax.runtime.kernels import brief, float64, kernel, program_kernel
 from oneshot_jax.runtime.streams import Stream
 
 _BATCH = 200
@@ -42,8 +42,19 @@ class Density(Protocol):
 
 
 @program_kernel
+@brief
 def _sites(density: Density, rows: tuple[Array, Array]) -> Sites:
     return jax.vmap(lambda point, seed: density.sites(point, jax.random.key(seed)))(*rows)
+
+
+@program_kernel
+@brief
+def _label_free(density: Density, draws: Sites) -> Sites:
+    return jax.vmap(density.label_free)(draws)
+
+
+def label_free(density: Any, draws: Sites) -> Sites:
+    return in_even_batches(functools.partial(_label_free, density), draws, _BATCH)
 
 
 def sites_at(density: Density, points: np.ndarray, seed: int) -> Sites:
@@ -53,6 +64,7 @@ def sites_at(density: Density, points: np.ndarray, seed: int) -> Sites:
 
 @float64
 @kernel
+@brief
 def placed(gaussian: Gaussian, white: Array) -> Array:
     return jax.vmap(gaussian.at)(white)
 
@@ -81,8 +93,8 @@ class DensityInference(Inference):
     def approximate(self, density: Density, start: Gaussian, key: PRNGKeyArray) -> tuple[Gaussian, Any]:
         """A Gaussian, and the curve of its bound if it has one. This is traced, and mapped over classes."""
 
-    def sampled(self, density: Density, budget: Budget) -> tuple[np.ndarray, Fit] | None:
-        """For a Markov chain method: chains x draws of points, and a fit with its diagnostics."""
+    def sampled(self, density: Density, budget: Budget) -> Fit | None:
+        """For a Markov chain method: a fit with its points and diagnostics, but no evidence."""
         return None
 
     def points(self, density: Density, gaussian: Gaussian, count: int, seed: int) -> np.ndarray:

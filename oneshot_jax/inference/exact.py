@@ -51,5 +51,5 @@ class Exact(ConjugateInference):
             marks = (np.arange(self.modes) + 0.5) / self.modes
             numbers, copies = np.unique(np.searchsorted(np.cumsum(np.exp(log_weight)), marks), return_counts=True)
             log_weight = np.log(copies / self.modes)
-        each = in_batches(lambda batch: conditionals(problem, allocations(batch)), numbers, 512)
+        each = conditionals(problem, allocations(numbers))
         return Fit(self.title, Modes(log_weight, each), log_evidence=LogEvidence(log_evidence, 0.0))

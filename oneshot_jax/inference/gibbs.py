@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from oneshot_jax.distributions import gaussian_blocks
-from oneshot_jax.inference.conjugate import ConjugateInference, Problem, conditionals, evenly
+from oneshot_jax.inference import modes
+from oneshot_jax.inference.conjugate import Allocation, ConjugateInference, Problem, conditionals, evenly
 from oneshot_jax.inference.method import Budget, Fit, LogEvidence, Sites
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.streams import Stream
 lazy from oneshot_jax.inference.chains import Sampler, run_chains
 lazy from oneshot_jax.inference.tempering import ParallelTempering, stepping_stones
 
@@ -52,12 +51,16 @@ class TemperedGibbs(ConjugateInference):
         return LogEvidence(float(start) + stepping_stones(log_joints, self.powers()), float(error))
 
     def infer(self, problem: Problem, budget: Budget) -> Fit:
-        chains = run_chains(_sampler(self), problem, budget)
-        draws, allocations, log_joints = chains.recorded
+        def sites(recorded: tuple[Allocation, np.ndarray]) -> tuple[Sites, Sites]:
+            draws = modes.draw_from_each(conditionals(problem, recorded[0]), budget.seed)
+            return draws, modes.label_free(draws) | {"log joint": recorded[1][:, -1]}
+
+        chains = run_chains(_sampler(self), problem, sites, budget)
+        allocations, log_joints = chains.recorded
         return Fit(
             self.title,
             evenly(conditionals(problem, trees.spaced(trees.merged_chains(allocations), self.modes))),
-            draws,
+            chains.draws,
             chains.convergence,
             log_evidence=self._log_evidence(problem, log_joints) if self.temperatures > 1 else None,
             sample_stats={"lp": log_joints[..., -1]},
@@ -67,12 +70,4 @@ class TemperedGibbs(ConjugateInference):
 @functools.cache
 def _sampler(method: TemperedGibbs) -> Any:
     """One for equal settings, so that a second class compiles nothing."""
-    return Sampler(method.mcmc_kernel, _record, method.warm_up, method.draws)
-
-
-def _record(problem: Problem, state: Any) -> tuple[Sites, Any]:
-    # A sweep folds its examples' numbers into keys split from this one, so the two share nothing.
-    key = jax.random.fold_in(state.rng_key, 2**31 - Stream.POSTERIOR_DRAWS)
-    sites = gaussian_blocks.sample(problem.conditional(state.z), key)
-    monitored = gaussian_blocks.label_free(sites) | {"log joint": state.log_joints[-1]}
-    return monitored, (sites, state.z, state.log_joints)
+    return Sampler(method.mcmc_kernel, lambda state: (state.z, state.log_joints), method.warm_up, method.draws)

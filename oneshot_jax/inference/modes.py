@@ -13,7 +13,7 @@ from oneshot_jax.inference.conjugate import Problem
 from oneshot_jax.inference.method import DRAWS, Fit, Modes, Sites, bound_of
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_even_batches
-from oneshot_jax.runtime.kernels import float64, kernel
+from oneshot_jax.runtime.kernels import brief, float64, kernel
 from oneshot_jax.runtime.streams import Stream
 
 _BATCH = 200
@@ -22,14 +22,31 @@ _WEIGHED = 2000
 
 @float64
 @kernel
+@brief
 def _sample(each: Any, seeds: Array) -> Sites:
     return jax.vmap(lambda mode, seed: gaussian_blocks.sample(mode, jax.random.key(seed)))(each, seeds)
 
 
+def draw_from_each(each: Any, seed: int) -> Sites:
+    seeds = Stream.POSTERIOR_DRAWS.rng(seed, 1).integers(2**62, size=trees.length(each))
+    return in_even_batches(lambda rows: _sample(*rows), (each, seeds), _BATCH)
+
+
 def draw(modes: Modes[Any], count: int, seed: int) -> Sites:
-    rng, weights = Stream.POSTERIOR_DRAWS.rng(seed), np.exp(modes.log_weight)
-    rows = rng.choice(len(weights), count, p=weights / weights.sum()), rng.integers(2**62, size=count)
-    return in_even_batches(lambda rows: _sample(trees.take(modes.each, rows[0]), rows[1]), rows, _BATCH)
+    weights = np.exp(modes.log_weight)
+    rows = Stream.POSTERIOR_DRAWS.rng(seed).choice(len(weights), count, p=weights / weights.sum())
+    return draw_from_each(trees.take(modes.each, rows), seed)
+
+
+@float64
+@kernel
+@brief
+def _label_free(draws: Sites) -> Sites:
+    return jax.vmap(gaussian_blocks.label_free)(draws)
+
+
+def label_free(draws: Sites) -> Sites:
+    return in_even_batches(_label_free, draws, _BATCH) if "mixing" in draws else draws
 
 
 @float64
@@ -46,6 +63,7 @@ def given(problem: Problem, draws: Sites) -> tuple[np.ndarray, np.ndarray]:
 
 @float64
 @kernel
+@brief
 def _prior_over_posterior(prior: Any, modes: Modes[Any], draws: Sites) -> Array:
     def one(sites: Sites) -> Array:
         each = jax.vmap(lambda mode: gaussian_blocks.log_prob(mode, sites))(modes.each)

@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 lazy from numpyro.infer import NUTS
 
-from oneshot_jax.inference.density import Density, DensityInference, log_ratios, normal_points, sites_at
+from oneshot_jax.inference.density import Density, DensityInference, label_free, log_ratios, normal_points, sites_at
 from oneshot_jax.inference.gaussian_fit import Gaussian, fit_gaussian
 from oneshot_jax.inference.method import Budget, Fit, LogEvidence, Sites
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_shares
 from oneshot_jax.runtime.errors import note
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 lazy from oneshot_jax.inference import chains
 
 _PILOT_STRIDES = 2
@@ -25,6 +25,7 @@ _BRIDGED = 1600
 
 
 @program_kernel
+@brief
 def _prior_points(density: Density, keys: Array) -> Array:
     return jax.vmap(density.prior_point)(keys)
 
@@ -34,7 +35,7 @@ def _fitted(density: Density, points: Array) -> Gaussian:
     return fit_gaussian(density.terms, Gaussian.diagonal(points.mean(0), points.std(0) + 1e-9), most_correlated=512)
 
 
-def _record(density: Density, state: Any) -> tuple[Sites, Any]:
+def _record(state: Any) -> tuple[Array, Sites]:
     statistics = {
         "lp": -state.potential_energy,
         "diverging": state.diverging,
@@ -43,7 +44,7 @@ def _record(density: Density, state: Any) -> tuple[Sites, Any]:
         "acceptance_rate": state.accept_prob,
         "step_size": state.adapt_state.step_size,
     }
-    return density.label_free(density.sites(state.z, state.rng_key)), (state.z, statistics)
+    return state.z, statistics
 
 
 @functools.cache
@@ -93,30 +94,31 @@ class Nuts(DensityInference):
         best = np.nan_to_num(states.potential_energy, nan=np.inf).reshape(chains.CHAINS, self.pilots).argmin(1)
         return trees.take(states, self.pilots * np.arange(chains.CHAINS) + best)
 
-    def sampled(self, density: Density, budget: Budget) -> tuple[np.ndarray, Fit]:
+    def sampled(self, density: Density, budget: Budget) -> Fit:
         deadline = time.monotonic() + budget.max_seconds
         states = self._best_pilots(density, budget.seed, deadline)
+
+        def sites(recorded: tuple[np.ndarray, Sites]) -> tuple[Sites, Sites]:
+            draws = sites_at(density, recorded[0], budget.seed)
+            return draws, label_free(density, draws)
+
         run = chains.run_chains(
-            _sampler(), density, budget._replace(max_seconds=deadline - time.monotonic()), states
+            _sampler(), density, sites, budget._replace(max_seconds=deadline - time.monotonic()), states
         )
         points, statistics = run.recorded
         if (diverged := statistics["diverging"].mean()) > 0.01:
             note(f"{diverged:.0%} of NUTS's steps diverged, so its posterior may be biased.")
         details = {"divergences": int(statistics["diverging"].sum())}
-        return points, Fit(self.title, convergence=run.convergence, sample_stats=statistics, details=details)
+        flat = trees.merged_chains(points)
+        return Fit(
+            self.title, None, run.draws, run.convergence, points=flat, sample_stats=statistics, details=details
+        )
 
     def infer(self, density: Density, budget: Budget) -> Fit:
-        points, fit = self.sampled(density, budget)
-        flat = trees.merged_chains(points)
-        sites = sites_at(density, flat, budget.seed)
-        fit = replace(
-            fit,
-            points=flat,
-            draws={name: own.reshape(*points.shape[:2], *own.shape[1:]) for name, own in sites.items()},
-        )
+        fit = self.sampled(density, budget)
         if not (fit.convergence and fit.converged):
             return fit
-        gaussian = _fitted(density, some := trees.spaced(flat, _BRIDGED))
+        gaussian = _fitted(density, some := trees.spaced(fit.points, _BRIDGED))
         ratios = (
             log_ratios(density, gaussian, own) for own in (some, normal_points(gaussian, _BRIDGED, budget.seed))
         )

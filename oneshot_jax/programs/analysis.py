@@ -13,7 +13,7 @@ from oneshot_jax.programs.density import Conditioned, Program, entrywise
 from oneshot_jax.programs.structure import Role, Structure, explained, find_structure
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError, suggestion
-from oneshot_jax.runtime.kernels import TRACING, program_kernel
+from oneshot_jax.runtime.kernels import TRACING, brief, program_kernel
 from oneshot_jax.runtime.streams import Stream
 
 _TRIED_POINTS = 16
@@ -38,6 +38,7 @@ def name_of(model: Any) -> str:
 
 
 @program_kernel
+@brief
 def _terms(density: Conditioned, points: Array) -> Array:
     return jax.vmap(density.terms)(points)
 
@@ -104,6 +105,7 @@ def program_of(model: Model, knowledge: Any, examples: Any) -> Program:
 
 
 @program_kernel
+@brief
 def _site_totals(density: Conditioned, points: Array) -> dict[str, Array]:
     def at(point: Array, number: Array) -> dict[str, Array]:
         trace = density.trace(point, jax.random.key(number))

@@ -15,7 +15,7 @@ from oneshot_jax.inference.method import Budget, Fit, Inference, Modes, Sites, n
 from oneshot_jax.model import Model
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError, note
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 lazy from oneshot_jax.inference.density import DensityInference
 lazy from oneshot_jax.programs.analysis import check_finite, program_of
 
@@ -23,6 +23,7 @@ _MODES = 256  # Draws of a method that is not conjugate, by which it scores.
 
 
 @program_kernel
+@brief
 def _as_certain(program: Any, prior: Any, draws: Sites) -> Any:
     def one(sites: Sites) -> Any:
         return gaussian_blocks.certain(prior, program.model.conjugate_sites(program.knowledge, sites))

@@ -148,15 +148,14 @@ class Inferred(Model):
         return [posterior._replace(points=drawn) for posterior, drawn in zip(posteriors, points, strict=True)]
 
     def _sampled(self, method: DensityInference, density: Conditioned, seed: int) -> np.ndarray | None:
-        if (sampled := method.sampled(density, Budget(seed, self.base.max_seconds))) is None:
+        if (fit := method.sampled(density, Budget(seed, self.base.max_seconds))) is None:
             return None
-        points, fit = sampled
         if not fit.converged:
             check_finite(density)
             raise OneshotError(
                 f"{fit.method} did not converge on '{name_of(self.base)}': {fit.convergence}. {method.remedy}"
             )
-        return trees.spaced(trees.merged_chains(points), _POINTS)
+        return trees.spaced(fit.points, _POINTS)
 
     def learn_many(
         self, knowledge: Knowledge[Any, Any], examples: Sequence[Encoded], seed: int

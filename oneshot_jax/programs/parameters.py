@@ -21,7 +21,7 @@ from oneshot_jax.programs.structure import Role
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 from oneshot_jax.runtime.streams import Stream
 
 _CLASSES = 8  # At a time.
@@ -49,12 +49,14 @@ def _at(program: Program, examples: Any, free: Array) -> Program:
 
 
 @program_kernel
+@brief
 def _origin(program: Program, examples: Any) -> Array:
     first, transforms = _transforms(program, examples)
     return ravel_pytree({name: transforms[name].inv(value) for name, value in first.items()})[0]
 
 
 @program_kernel
+@brief
 def _params(program: Program, examples: Any, free: Array) -> tuple[tuple[Array, Sites], Array]:
     """Also the log density of any priors that the config gives them, and its gradient."""
 

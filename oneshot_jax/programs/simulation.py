@@ -19,7 +19,7 @@ from oneshot_jax.programs.structure import Role
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_even_batches
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 from oneshot_jax.runtime.streams import Stream
 
 _BATCH = 50
@@ -71,13 +71,30 @@ def _class(program: Program, like: Any, shared: Sites, seed: Array, count: int) 
 
 
 @program_kernel
+@brief
 def _classes(program: Program, like: Any, rows: tuple[Sites, Array], *, count: int) -> tuple[Sites, Any, Array]:
     return jax.vmap(lambda shared, seed: _class(program, like, shared, seed, count))(*rows)
 
 
 @program_kernel
+@brief
 def _are_possible(program: Program, like: Any, seeds: Array, *, count: int) -> Array:
     return jax.vmap(lambda seed: _class(program, like, {}, seed, count)[2].all())(seeds)
+
+
+@program_kernel
+@brief
+def _shared(program: Program, like: Any, seeds: Array) -> Sites:
+    names = [site.name for site in program.structure.having(Role.CONTINUOUS, Role.DISCRETE, local=False)]
+    trace = functools.partial(program.given(like).trace, None)
+    return jax.vmap(
+        lambda seed: {name: own["value"] for name, own in trace(jax.random.key(seed)).items() if name in names}
+    )(seeds)
+
+
+def prior_draws(program: Program, like: Any, count: int, seed: int) -> Sites:
+    """Of the sites that examples share."""
+    return _shared(program, trees.take(like, slice(1)), Stream.SIMULATIONS.rng(seed, 5).integers(2**31, size=count))
 
 
 def replicate(

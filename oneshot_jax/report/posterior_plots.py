@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
-from oneshot_jax.programs.simulation import CannotSimulate, simulate
+from oneshot_jax.programs.simulation import prior_draws
 from oneshot_jax.report.plots import plain
 from oneshot_jax.workflow.sides import Comparison
 from oneshot_jax.workflow.summary import Summary
@@ -24,12 +24,9 @@ def _entry(block: np.ndarray, place: int) -> np.ndarray:
 def worst_marginals(axes: Axes, comparison: Comparison, count: int = 6) -> None:
     """One above another, with the prior behind them."""
     sides, reference = (comparison.candidate, comparison.reference), comparison.reference.summary
-    try:
-        prior = reference.declared.label_free(
-            simulate(reference.declared.program, reference.examples, _PRIOR_DRAWS, 1, 0)[0]
-        )
-    except CannotSimulate:
-        prior = {}
+    prior = reference.declared.label_free(
+        prior_draws(reference.declared.program, reference.examples, _PRIOR_DRAWS, 0)
+    )
     worst, edges, names = (
         list(dict.fromkeys(gap[:2] for gap in comparison.gaps))[:count][::-1],
         np.linspace(-6, 6, 49),

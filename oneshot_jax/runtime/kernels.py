@@ -34,13 +34,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function)
 
 
+def brief[F: Callable[..., Any]](function: F) -> F:
+    """For use under a kernel that runs too briefly to repay optimising, which is most of compiling."""
+    function.is_brief = True  # type: ignore[attr-defined]
+    return function
+
+
 def jitted(function: Callable[..., Any], **options: Any) -> Any:
     @functools.wraps(function)
     def precise(*arrays: Any) -> Any:
         with TRACING, jax.default_matmul_precision("highest"):
             return function(*arrays)
 
-    return jax.jit(precise, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
+    tuning = _CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if hasattr(function, "is_brief") else {})
+    return jax.jit(precise, compiler_options=tuning if jax.default_backend() == "cpu" else None, **options)
 
 
 def with_static(function: Callable[..., Any], static: dict[str, Any]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.inference import modes
+from oneshot_jax.inference.density import label_free
 from oneshot_jax.inference.method import Inference, Sites, named
 from oneshot_jax.model import Model, optional
 from oneshot_jax.programs.analysis import program_of
@@ -20,17 +21,13 @@ from oneshot_jax.programs.realisation import realised
 from oneshot_jax.programs.structure import Role
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_even_batches
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 
 BATCH = 200
 
 
 @program_kernel
-def _label_free(program: Program, draws: Sites) -> Sites:
-    return jax.vmap(program.label_free)(draws)
-
-
-@program_kernel
+@brief
 def _conjugate_sites(program: Program, draws: Sites) -> Sites:
     return jax.vmap(functools.partial(program.model.conjugate_sites, program.knowledge))(draws)
 
@@ -41,6 +38,7 @@ def _log_likelihoods(density: Conditioned, draws: Sites) -> Array:
 
 
 @program_kernel
+@brief
 def _log_priors(density: Conditioned, draws: Sites) -> Sites:
     return jax.vmap(density.log_priors)(draws)
 
@@ -104,7 +102,7 @@ class Declared:
         return isinstance(self.scorer.model, ConjugateModel) or all(site.name in draws for site in needed)
 
     def label_free(self, draws: Sites) -> Sites:
-        return in_even_batches(functools.partial(_label_free, self.program), draws, BATCH)
+        return label_free(self.program, draws)
 
     def log_likelihoods(self, examples: Any, draws: Sites) -> Float[np.ndarray, "draws examples"]:
         if isinstance(self.scorer.model, ConjugateModel):

@@ -15,7 +15,7 @@ from oneshot_jax.inference.method import Budget, Sites, named
 from oneshot_jax.programs.conjugate import ConjugateModel
 from oneshot_jax.programs.density import Conditioned
 from oneshot_jax.programs.inferred import Inferred
-from oneshot_jax.runtime.kernels import float64, kernel, program_kernel
+from oneshot_jax.runtime.kernels import brief, float64, kernel, program_kernel
 from oneshot_jax.workflow import agreement
 from oneshot_jax.workflow.declared import Declared
 from oneshot_jax.workflow.summary import Summary
@@ -24,6 +24,7 @@ _DRAWS = 3
 
 
 @program_kernel
+@brief
 def _declared_log_joints(density: Conditioned, draws: Sites) -> Array:
     return jax.lax.map(
         lambda sites: density.log_likelihoods(sites).sum() + sum(density.log_priors(sites).values()), draws
@@ -32,6 +33,7 @@ def _declared_log_joints(density: Conditioned, draws: Sites) -> Array:
 
 @float64
 @kernel
+@brief
 def _log_priors(prior: Any, draws: Sites) -> Array:
     return jax.vmap(lambda sites: gaussian_blocks.log_prob(prior, sites))(draws)
 

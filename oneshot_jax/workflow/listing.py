@@ -15,7 +15,7 @@ from oneshot_jax.programs.density import Conditioned, plain
 from oneshot_jax.programs.structure import Role, Site
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.kernels import program_kernel
+from oneshot_jax.runtime.kernels import brief, program_kernel
 from oneshot_jax.runtime.streams import Stream
 
 _ANY_WIDTH = 37  # Stands for a width that only the data would tell. No other size is likely to be it.
@@ -41,6 +41,7 @@ def _sketch(model: Model, width: int) -> tuple[Any, Any]:
 
 
 @program_kernel
+@brief
 def _arguments(density: Conditioned) -> dict[str, Any]:
     """With NaN for every latent and param, so that only constants are left."""
     unknown = {site.name: np.full(site.shape.at(1), np.nan) for site in density.structure.having(Role.PARAM)}

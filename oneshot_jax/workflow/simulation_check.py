@@ -79,7 +79,7 @@ def _p_values(ranks: np.ndarray) -> dict[str, float]:
 def simulation_check(simulations: Simulations, method: str) -> dict[str, Any]:
     rows, faults = [], []
     for name, ranks in simulations.ranks.items():
-        p_values = {fault: min(p * 3 * len(simulations.ranks), 1) for fault, p in _p_values(ranks).items()}
+        p_values = {fault: min(p * 3 * len(simulations.ranks), 1.0) for fault, p in _p_values(ranks).items()}
         failed = [fault for fault, p in p_values.items() if p < _FALSE_ALARMS]
         coverage = float(np.mean(abs(ranks - 0.5) < 0.45))
         rows.append({"site": name, "passed": not failed, "p_value": min(p_values.values()), "coverage": coverage})

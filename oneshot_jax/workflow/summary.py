@@ -1,19 +1,19 @@
 """One class's posterior in the form that comparisons read, whichever model and method gave it."""
 
+import contextlib
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 lazy import arviz_base
 lazy import xarray
 
+from oneshot_jax.inference.chains import by_chain
 from oneshot_jax.inference.method import DRAWS, Budget, Fit, Sites
 from oneshot_jax.model import optional
-from oneshot_jax.programs.simulation import CannotSimulate, replicate, simulate
+from oneshot_jax.programs.simulation import CannotSimulate, prior_draws, replicate
 from oneshot_jax.programs.structure import Role
 from oneshot_jax.runtime import trees
 from oneshot_jax.workflow.declared import Declared
@@ -23,12 +23,6 @@ LOG_LIKELIHOOD = "log likelihood"
 _WEIGHED_A_CHAIN = 250
 _TRIES = 16  # For a replicate that is possible.
 _PRIOR_DRAWS = 500
-
-
-def by_chain(function: Callable[[Any], Any], draws: Sites) -> Any:
-    """Apply a function of one axis of draws to chains x draws."""
-    size = next(iter(draws.values())).shape[:2]
-    return jax.tree.map(lambda own: own.reshape(*size, *own.shape[1:]), function(trees.merged_chains(draws)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +116,11 @@ class Summary:
             groups["log_prior"] = by_chain(lambda own: declared.log_priors(self.examples, own), self.draws)
             joint = groups["log_likelihood"][name].sum(-1) + sum(groups["log_prior"].values())
             groups["sample_stats"].setdefault("lp", joint)
-        try:
-            groups["posterior_predictive"] = by_chain(self._predictive, self.draws)
-            prior, _ = simulate(declared.program, self.examples, _PRIOR_DRAWS, 1, 0)
-            groups["prior"] = trees.take(prior, None)
-            groups["prior_predictive"] = trees.take(self._predictive(prior), None)
-        except CannotSimulate:
-            pass
+        groups["prior"] = trees.take(prior_draws(declared.program, self.examples, _PRIOR_DRAWS, 0), None)
+        with contextlib.suppress(CannotSimulate):
+            groups |= {
+                f"{own}_predictive": by_chain(self._predictive, groups[own]) for own in ("posterior", "prior")
+            }
         special = {"log_likelihood": {name: [rows]}, "log_prior": {}, "sample_stats": {}}
         trees_of_groups = {
             group: arviz_base.dict_to_dataset(

@@ -28,16 +28,14 @@ def wheel(project, folder):
     return zipfile.ZipFile(next(folder.glob("*.whl")))
 
 
-def test_the_example_package_is_listed_evaluated_and_compared(site, cli):
+def test_the_example_package_is_listed_evaluated_and_checked(site, cli):
     wheel(EXAMPLE, site / "dist").extractall(site)
     listed = json.loads(cli("list", "--json")[1])
     assert "spherical" in listed["models"]
     assert "rigid" in listed["priors"]
     assert json.loads(cli("evaluate", EXAMPLE / "spherical.toml", "--json")[1])["error"] < 0.3
-    found = json.loads(cli("compare", EXAMPLE / "spherical.toml", "--json")[1])
-    assert found["agreement"]["blocks"]["mean"]["mean_gap"] < 0.1
     assert json.loads(cli("evaluate", "compare-synthetic", "--set", "prior.kind=rigid", "--json")[1])["error"] < 0.1
-    assert len((EXAMPLE / "oneshot_example/rigid.py").read_text().splitlines()) < 30
+    assert len((EXAMPLE / "oneshot_example/spherical.py").read_text().splitlines()) < 15
     check_contract(EXAMPLE / "spherical.toml")
 
 

@@ -16,7 +16,7 @@ from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model import Plots
 from oneshot_jax.report.plots import montage, plain
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.kernels import float64, kernel
+from oneshot_jax.runtime.kernels import brief, float64, kernel
 from oneshot_jax.runtime.lapack import serial_lapack
 from oneshot_zoo.constellation.parameters import Hyperparameters
 
@@ -70,7 +70,7 @@ def prior_predictive(axes: Axes, model: Any, knowledge: Any, count: int = 12, se
     """Constellations drawn from the declared program, a line for each. Any prior will do."""
 
     predictive = Predictive(partial(model.declare, knowledge, None), num_samples=count)
-    shapes = kernel(serial_lapack(lambda key: predictive(key)["shape"]))(jax.random.key(seed))
+    shapes = kernel(serial_lapack(brief(lambda key: predictive(key)["shape"])))(jax.random.key(seed))
     for shape in np.asarray(shapes):
         x, y = np.vstack([[0, 0], shape.reshape(-1, 2)]).T
         axes.plot(x, y, color="0.75", lw=0.8, zorder=0)

@@ -1,6 +1,7 @@
 """A class as a Gaussian over embeddings, with a Normal-Wishart prior learned from the known classes."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -23,13 +24,15 @@ from oneshot_jax.preprocessing.whitened import WhitenedModel, whitened
 from oneshot_jax.preprocessing.whitening import Whitening
 from oneshot_jax.programs.conjugate import ConjugateModel
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.batches import bucket, in_batches
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.batches import bucket, in_batches, in_even_batches
+from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import as_vectors
+from oneshot_zoo.gaussian import scoring
 from oneshot_zoo.gaussian.looks import LooksProblem
 from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments, checked
 
+_CLASSES_AT_ONCE = 128
 _DOUBT = 16  # Fewer background pictures than this say little about their mean.
 
 
@@ -45,21 +48,6 @@ def _update(prior: NormalWishart, examples: Float[Array, "examples axes"], weigh
     return prior.update(
         Statistics.of(examples.T[..., None].astype(float), jnp.broadcast_to(weights, examples.T.shape))
     )
-
-
-@float64
-@kept
-@kernel
-def log_bayes_factors(
-    prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]
-) -> Array:
-    # Constants are worked out in float64; the rest, which is all the work, needs only float32.
-    densities = jax.tree.map(lambda leaf: leaf.astype(queries.dtype), (posterior.predictive(), prior.predictive()))
-    same, other = jax.lax.optimization_barrier(densities)
-    ratios = jax.vmap(
-        lambda query: (same.log_prob(query[:, None, None]) - other.log_prob(query[:, None, None]))[:, 0]
-    )(queries)
-    return jax.lax.optimization_barrier(ratios).sum(1)
 
 
 class Gaussian(ConjugateModel, WhitenedModel):
@@ -154,12 +142,32 @@ class Gaussian(ConjugateModel, WhitenedModel):
         return posterior, modes.examined(fit, self.problem(knowledge, examples), budget.seed)
 
     def score_modes(self, knowledge: Knowledge, posterior: Any, queries: np.ndarray) -> np.ndarray:
-        return in_batches(functools.partial(log_bayes_factors, knowledge.prior, posterior), queries, 512)[
+        return in_batches(functools.partial(scoring.of_one_class, knowledge.prior, posterior), queries, 512)[
             None, :, None
         ]
 
     def score(self, knowledge: Knowledge, posterior: Any, queries: np.ndarray) -> np.ndarray:
         return self.score_modes(knowledge, posterior, queries)[0, :, 0]
+
+    def score_many(self, knowledge: Knowledge, posteriors: Sequence[Any], queries: np.ndarray) -> np.ndarray:
+        scores = np.full((len(queries), len(posteriors)), -np.inf)
+        is_plain = type(self).score is Gaussian.score and not np.ptp(knowledge.prior.freedom)
+        if is_plain and len(posteriors) >= _CLASSES_AT_ONCE // 2:
+            stacked = trees.stack(posteriors)
+
+            def of_all_classes(some: np.ndarray) -> np.ndarray:
+                return in_even_batches(
+                    lambda own: scoring.of_many_classes(knowledge.prior, own, some).T, stacked, _CLASSES_AT_ONCE
+                ).T
+
+            scores = np.array(in_batches(of_all_classes, queries, 512))
+        left = np.flatnonzero(np.isinf(scores).any(0))
+        each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
+        for number, own in zip(
+            left, each(lambda n: self.score(knowledge, posteriors[n], queries), left), strict=True
+        ):
+            scores[:, number] = own
+        return scores
 
 
 class _Axes:

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from helpers import factors
+from helpers import compilations, factors
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import oneshot_jax as oneshot
+from oneshot_jax.runtime import trees
 from oneshot_jax.testing import check_contract
 
 CONFIG = {
@@ -123,3 +124,44 @@ def test_each_sort_of_class_gets_its_own_idea_of_the_same():
     )
     assert grouped.rows[0].log_loss < plain.rows[0].log_loss
     assert set(grouped.exhibits()[0].scorer.calibration.levels[:, 0]) == {0, 1}
+
+
+def test_many_classes_at_once_score_as_each_does_alone_even_where_products_overflow(recognizer):
+    scorer, codes = recognizer.scorer, np.random.default_rng(1).normal(size=(80, 12)).astype(np.float32)
+    posteriors = [scorer.learn(codes[number : number + 1 + number % 3]) for number in range(70)]
+    for queries in (codes[72:], 1e4 * codes[72:]):
+        alone = np.stack([scorer.raw(posterior, queries) for posterior in posteriors], 1)
+        assert_allclose(scorer.raw_many(posteriors, queries), alone, rtol=1e-4, atol=2e-3)
+
+
+def test_drawing_again_compiles_nothing(recognizer):
+    scorer, codes = recognizer.scorer, np.ones((2, 12), np.float32)
+    scorer.model.draw(scorer.knowledge, scorer.learn(codes), 10, 0)
+    with compilations() as seen:
+        draws = scorer.model.draw(scorer.knowledge, scorer.learn(-codes), 1000, 1)
+    assert (draws["class_mean"].shape, seen) == ((1000, 12, 1), [])
+
+
+@pytest.mark.parametrize("kind", ["vague", "background-centred", "leave-one-out", "empirical-bayes"])
+def test_it_takes_the_constellations_priors(recognizer, kind):
+    vectors, _ = clusters()
+    fitted = oneshot.fit(CONFIG, clusters(12), changes={"prior.kind": kind, "calibration.folds": 0})
+    scores = factors(fitted.learn("a", vectors[-12:-7]), vectors[-31:])[:, 0]
+    assert fitted.scorer.knowledge.prior.freedom[0] != recognizer.scorer.knowledge.prior.freedom[0]
+    assert scores[-7:].mean() > scores[:19].mean() + 1
+
+
+def test_a_site_prior_moves_it_off_its_fast_path_and_it_says_so(caplog):
+    vectors, _ = clusters()
+    sites = {
+        "class_mean": {"distribution": "Normal", "scale": 2},
+        "class_precision": {"distribution": "Gamma", "concentration": 4e3, "rate": 1e3},
+    }
+    scorer = oneshot.fit(CONFIG, clusters(12), changes={"prior.sites": sites, "calibration.folds": 0}).scorer
+    assert "inferred by 'importance'" in caplog.text
+    codes = scorer.encode(vectors[-6:].astype(np.float32))
+    example, queries = codes.codes[0], codes.codes[1:]
+    expected = stats.norm(example * 16 / 17, (4 / 17 + 0.25) ** 0.5).logpdf(queries) - stats.norm(
+        0, 4.25**0.5
+    ).logpdf(queries)
+    assert_allclose(scorer.raw(scorer.learn(trees.take(codes, slice(1))), codes)[1:], expected.sum(1), atol=0.2)
