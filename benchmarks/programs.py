@@ -93,7 +93,7 @@ def zoo():
             changes = {
                 "model": {"kind": kind, "dimensions": 128},
                 "data": {"per_class": 10},
-                "protocol": {"kind": "n-way", "ways": 10, "episodes": 30, "test_classes": 0.33},
+                "protocol": {"kind": "n-way", "ways": 10, "draws": 30, "queries": 4, "test_classes": 0.33},
                 "sweep.protocol.shots": [1, 5],
             }
             started = clock()
