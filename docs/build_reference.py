@@ -19,6 +19,7 @@ OTHERS = {
         "recognition.predictions:Predictions",
         "recognition.predictions:Skipped",
         "recognition.recognizer:Match",
+        "recognition.recognizer:Assumption",
         "recognition.review:Reviewed",
         "recognition.embedding:Embedding",
         "evaluation.results:Evaluation",

@@ -23,6 +23,10 @@ def predict(
     prior_odds: options.PriorOdds = None,
     top: Annotated[int | None, Option(metavar="K", min=1, help="Give the K likeliest answers.")] = None,
     skip_broken: Annotated[bool, Option("--skip-broken", help="Go on past files that cannot be read.")] = False,
+    adapt: Annotated[
+        bool,
+        Option("--adapt", help="Learn the domain from these pictures too, so that answers depend on the batch."),
+    ] = False,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the answers as a spreadsheet.")] = None,
     json: options.Json = False,
     report: options.Report = None,
@@ -37,7 +41,7 @@ def predict(
     rows, reported = [], []
 
     def results() -> Iterator[Any]:
-        for result in recognizer.predict_iter(pictures, prior_odds, skip_broken=skip_broken):
+        for result in recognizer.predict_iter(pictures, prior_odds, skip_broken=skip_broken, adapt=adapt):
             if csv:
                 rows.append(result.as_row(top or 1))
             if report:
@@ -77,8 +81,11 @@ def match(
     """Do two pictures show the same thing?"""
     result = options.load(model, plugins, pixel_range).match(first, second, prior_odds)
     if json:
-        return print_json(result._asdict())
+        unknown = result._field_defaults if result.same_object is None else ()
+        return print_json({key: value for key, value in result._asdict().items() if key not in unknown})
     print(f"{'same' if result.same else 'different'}: the probability of a match is {result.probability:.3f}")
+    if result.same_object is not None:
+        print(f"the same object: {result.same_object:.3f}; the same kind of thing: {result.same_kind:.3f}")
 
 
 def embed(

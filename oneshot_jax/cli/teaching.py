@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 lazy import jax
@@ -38,6 +38,12 @@ def _save(
         )
         gone = [label for label in earlier if label not in lessons]
         note(f"Wrote {path}, {held}.{_listed('Learned, with their examples', learned)}{_listed('Gone', gone)}")
+        if recognizer.none:
+            note(f"It knows {len(recognizer.none)} picture(s) of no class.")
+        if assumed := recognizer.assumption():
+            named = "one object" if assumed.meaning == "object" else "a kind of thing"
+            inferred = f"with probability {assumed.probability:.2f}. If you know, state --meaning object or kind"
+            note(f"Each label names {named}, {inferred if recognizer.meaning == 'auto' else 'as stated'}.")
 
 
 def fit(
@@ -70,6 +76,11 @@ def learn(
     box: Annotated[
         str | None, Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Learn only this part of each picture, in pixels.")
     ] = None,
+    meaning: Annotated[
+        Literal["auto", "object", "kind"] | None,
+        Option(help="A label names this very object, or this kind of thing. auto infers it from the examples."),
+    ] = None,
+    none: Annotated[list[str] | None, Option(metavar="PATH", help="Learn pictures of no taught class.")] = None,
     forget: Annotated[list[str] | None, Option(metavar="LABEL", help="Drop a learned class first.")] = None,
     remove: Annotated[
         list[str] | None, Option(metavar="PATH", help="Drop an example first: its picture, name or id.")
@@ -89,8 +100,10 @@ def learn(
     """Add classes, or mend them. Each folder below a path, and each loose picture, is a class."""
     if not paths and (label is not None or box):
         raise OneshotError("--label and --box need pictures to learn. To change an example's label, use --move.")
-    if not any([paths, forget, remove, move, rename, pixel_range, thumbnails is not None]):
-        raise OneshotError("Give pictures to learn, or one of --forget, --remove, --move and --rename.")
+    if not any([paths, meaning, none, forget, remove, move, rename, pixel_range, thumbnails is not None]):
+        raise OneshotError(
+            "Give pictures to learn, or one of --meaning, --none, --forget, --remove, --move and --rename."
+        )
     part = as_box(box, "--box") if box else None
     while True:
         recognizer = options.load(model, plugins, pixel_range)
@@ -100,6 +113,8 @@ def learn(
         recognizer = recognizer.remove(remove) if remove else recognizer
         recognizer = recognizer.move(*move) if move else recognizer
         recognizer = recognizer.rename(*rename) if rename else recognizer
+        recognizer = recognizer.with_meaning(meaning) if meaning else recognizer
+        recognizer = recognizer.learn_none(none) if none else recognizer
         if paths:
             recognizer = (
                 recognizer.learn_many(paths, part) if label is None else recognizer.learn(label, paths, part)

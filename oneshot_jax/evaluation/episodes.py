@@ -67,7 +67,7 @@ def contest(
             if mistaught == "prior only" and scorer.untaught() is None:
                 continue
             own = [episode for episode in episodes if episode.control == mistaught]
-            is_control, calibrated = bool(position or mistaught), scorer.calibration is not None
+            is_control, calibrated = bool(position or mistaught), scorer.is_calibrated
             outcomes = protocol.judge(own, runner.scores(scorer, own), calibrated, is_control)
             entries += [Entry(mistaught or name, is_control, calibrated, *item) for item in outcomes.items()]
     return entries

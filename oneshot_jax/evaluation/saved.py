@@ -26,6 +26,7 @@ def _unseen(recognizer: Recognizer, dataset: Dataset, protocol: Protocol) -> Dat
     """Less the pictures that were fitted on or taught, and, for a protocol, less their whole classes."""
     seen = dict(zip(map(bytes, recognizer.known.digests), recognizer.known.names, strict=True))
     seen |= {example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples}
+    seen |= {example.digest: example.name for example in recognizer.none}
     repeated = {row for row, picture in enumerate(dataset.pictures) if picture.digest in seen}
     dataset = replace(dataset, background=[picture for picture in dataset.background if picture.digest not in seen])
     if not repeated:

@@ -96,7 +96,9 @@ class Fitter:
         elif held_out:
             background = trees.take(background, np.flatnonzero(~self._held_out_background(turn)))
         groups = self.known.groups
-        known = Known(signals, self.known.class_numbers, background, self.seed, groups=groups)
+        known = Known(
+            signals, self.known.class_numbers, background, self.seed, groups=groups, labels=self.known.classes
+        )
         return known.of_classes(~np.isin(np.arange(len(groups)), held_out)) if held_out else known
 
     def train(

@@ -63,6 +63,18 @@ class Scorer:
             return self.model.learn_many(self._knowledge, examples, self.seed)
         return list(track(job_map(self.learn, examples), "Learning", len(examples)))
 
+    @property
+    def learns_together(self) -> bool:
+        return isinstance(self.model, optional.LearnsTogether)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration is not None or self.learns_together
+
+    def learn_together(self, posteriors: Sequence[Any], context: optional.Context) -> optional.JointPosterior:
+        assert isinstance(self.model, optional.LearnsTogether)
+        return self.model.learn_together(self.knowledge, posteriors, context)
+
     def untaught(self) -> Any:
         """The posterior after no examples, or `None` if the model cannot score without any."""
         return (

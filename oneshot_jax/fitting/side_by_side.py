@@ -50,7 +50,9 @@ def run_jobs(scorer: Scorer, codes: Any, jobs: Sequence[Job]) -> Iterator[list[S
         for job in group:
             posteriors = [next(learned) if len(rows) else _untaught(scorer) for rows in job.examples]
             queries = trees.take(codes, job.queries)
-            if isinstance(scorer.model, optional.ScoresInBatches):
+            if scorer.learns_together and posteriors:
+                raw = list(scorer.learn_together(posteriors, optional.Context()).scores(queries)[1].T)
+            elif isinstance(scorer.model, optional.ScoresInBatches):
                 raw = list(scorer.raw_many(posteriors, queries).T)
             else:
                 raw = [scorer.raw(posterior, queries) for posterior in posteriors]

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -70,12 +71,15 @@ class Known:
     """Knowledge to add to, from a model that this one `extends`."""
     groups: Int[np.ndarray, " classes"] | None = None
     """Classes in one parent folder share a number."""
+    labels: Sequence[str] = ()
+    """Of the classes."""
 
     def of_classes(self, wanted: Bool[np.ndarray, " classes"]) -> "Known":
         rows, groups = np.flatnonzero(wanted[self.classes]), None if self.groups is None else self.groups[wanted]
         signals, classes = trees.take(self.signals, rows), (np.cumsum(wanted) - 1)[self.classes[rows]]
         background = signals if self.background is self.signals else self.background
-        return replace(self, signals=signals, classes=classes, background=background, groups=groups)
+        labels = list(itertools.compress(self.labels, wanted))
+        return replace(self, signals=signals, classes=classes, background=background, groups=groups, labels=labels)
 
     @cached_property
     def rows(self) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """What a model may also offer. It need not inherit these: having the methods is enough."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float
@@ -22,6 +22,36 @@ class ScoresInBatches(Protocol):
         self, knowledge: Any, posteriors: Sequence[Any], queries: Any
     ) -> Float[np.ndarray, "queries classes"]:
         """`score` for each class."""
+
+
+Meaning = Literal["auto", "object", "kind"]
+
+
+class Context(NamedTuple):
+    """What is known of the taught classes' domain, beside their examples."""
+
+    meaning: Meaning = "auto"
+    """Whether a label names one object or a kind of thing."""
+    none: Any = None
+    """Codes of pictures of no taught class."""
+    unlabelled: Any = None
+    """Codes of the pictures that will be asked about."""
+
+
+class JointPosterior(Protocol):
+    def scores(self, queries: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Log Bayes factors, queries x classes: raw, and as the model itself calibrates them."""
+
+    def object_probability(self) -> float:
+        """That the labels name single objects, and not kinds."""
+
+
+@runtime_checkable
+class LearnsTogether(Protocol):
+    """Each class's scores depend on all that was taught."""
+
+    def learn_together(self, knowledge: Any, posteriors: Sequence[Any], context: Context) -> JointPosterior:
+        """From what `learn` gave for each class."""
 
 
 @runtime_checkable

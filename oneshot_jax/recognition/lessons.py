@@ -1,7 +1,7 @@
 """What a recognizer keeps about the pictures it has seen."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from jaxtyping import UInt8
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.model.optional import Context
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 
@@ -79,7 +80,7 @@ def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:
     return encoded.getvalue()
 
 
-def _distinct(examples: Sequence[Example]) -> tuple[Example, ...]:
+def distinct_examples(examples: Sequence[Example]) -> tuple[Example, ...]:
     """Examples are sorted by content and copies count once, so the order of teaching never matters."""
     best_first = sorted(examples, key=lambda example: not example.thumbnail)
     by_digest = {example.digest: example for example in reversed(best_first)}
@@ -100,7 +101,7 @@ def _usable_codes(scorer: Scorer, examples: Sequence[Example]) -> Any:
 
 
 def teach_many(scorer: Scorer, classes: Sequence[Sequence[Example]]) -> list[Lesson]:
-    distinct = list(map(_distinct, classes))
+    distinct = list(map(distinct_examples, classes))
     posteriors = scorer.learn_many([_usable_codes(scorer, examples) for examples in distinct]) if classes else []
     return [Lesson(examples, trees.to_host(one)) for examples, one in zip(distinct, posteriors, strict=True)]
 
@@ -109,10 +110,25 @@ def teach(scorer: Scorer, examples: Sequence[Example]) -> Lesson:
     return teach_many(scorer, [examples])[0]
 
 
-def scores(scorer: Scorer, lessons: Sequence[Lesson], codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Log Bayes factors, queries x lessons: raw, their Monte Carlo errors, and calibrated."""
-    raw, errors = scorer.estimates([lesson.posterior for lesson in lessons], codes)
-    columns = (
-        scorer.calibrated(own, one.posterior, len(one.examples)) for own, one in zip(raw.T, lessons, strict=True)
-    )
-    return raw, errors, np.stack(list(columns), 1)
+def judge(
+    scorer: Scorer, lessons: Sequence[Lesson], context: Context | None = None
+) -> Callable[[Any], tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """From codes to log Bayes factors, queries x lessons: raw, their Monte Carlo errors, and calibrated."""
+    posteriors = [lesson.posterior for lesson in lessons]
+    joint = scorer.learn_together(posteriors, context or Context()) if scorer.learns_together else None
+
+    def scores(codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if joint:
+            raw, factors = joint.scores(codes)
+            errors = np.zeros_like(raw)
+        else:
+            raw, errors = scorer.estimates(posteriors, codes)
+            factors = raw
+        pairs = zip(factors.T, lessons, strict=True)
+        return (
+            raw,
+            errors,
+            np.stack([scorer.calibrated(own, one.posterior, len(one.examples)) for own, one in pairs], 1),
+        )
+
+    return scores

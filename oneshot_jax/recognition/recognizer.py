@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,10 +16,19 @@ from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
+from oneshot_jax.model.optional import Context, Meaning
 from oneshot_jax.recognition import queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
-from oneshot_jax.recognition.lessons import Example, scores, teach, teach_many, thumbnail
-from oneshot_jax.recognition.predictions import Prediction, Predictions, finite_or_none
+from oneshot_jax.recognition.lessons import (
+    Example,
+    codes_of,
+    distinct_examples,
+    judge,
+    teach,
+    teach_many,
+    thumbnail,
+)
+from oneshot_jax.recognition.predictions import NONE_OF_THESE, Prediction, Predictions, finite_or_none
 from oneshot_jax.recognition.review import Review, review
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.errors import OneshotError, note, suggestion
@@ -33,6 +42,19 @@ class Match(NamedTuple):
     probability: float
     """That they do."""
     log_bayes_factor: float | None
+    same_object: float | None = None
+    """The probability if "the same" means this very object. `None` for a model with only one meaning."""
+    same_kind: float | None = None
+    """The probability if it means this kind of thing."""
+
+
+class Assumption(NamedTuple):
+    """What the learned labels are taken to name."""
+
+    meaning: str
+    """`object` or `kind`."""
+    probability: float
+    """1 if it was stated."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +135,38 @@ class Recognizer(storage.Contents):
             added[spellings.get(label, label)].append(example)
         return self.with_examples(added)
 
+    def _require_together(self, wish: str) -> None:
+        if not self.scorer.learns_together:
+            raise OneshotError(
+                f"The model '{self.config.model.kind}' judges each class alone, so it cannot {wish}. `photos` can."
+            )
+
+    def learn_none(self, pictures: Any) -> "Recognizer":
+        """Add pictures of no learned class. Those most like the classes help most. `remove` drops them again."""
+        self._require_together("learn from pictures of no class")
+        if not (given := list(self._pictures(pictures))):
+            raise OneshotError("No pictures of no class were given.")
+        return replace(self, none=distinct_examples([*self.none, *self.as_examples(given)])).with_examples({})
+
+    def with_meaning(self, meaning: Meaning) -> "Recognizer":
+        """State whether a label names one `object` or a `kind` of thing. `auto` infers it from the examples."""
+        if meaning not in get_args(Meaning):
+            raise OneshotError(f"'{meaning}' is not a meaning. {suggestion(str(meaning), get_args(Meaning))}")
+        if meaning != "auto":
+            self._require_together("tell objects from kinds")
+        return replace(self, meaning=meaning)
+
+    def _context(self) -> Context:
+        return Context(self.meaning, codes_of(self.scorer, self.none) if self.none else None)
+
+    def assumption(self) -> Assumption | None:
+        """The likelier meaning of the labels. `None` with no classes, or for a model that has only one meaning."""
+        if not (self.lessons and self.scorer.learns_together):
+            return None
+        posteriors = [lesson.posterior for lesson in self.lessons.values()]
+        objects = self.scorer.learn_together(posteriors, self._context()).object_probability()
+        return Assumption("object", objects) if objects > 0.5 else Assumption("kind", 1 - objects)
+
     def as_examples(self, pictures: Sequence[Picture], box: Sequence[float] | None = None) -> list[Example]:
         pictures = [self.config.data.in_range(picture) for picture in pictures]
         if box is not None:
@@ -131,6 +185,7 @@ class Recognizer(storage.Contents):
         for label, new in added.items():
             examples[label] = [*examples.get(label, []), *new]
         every = [(label, example) for label in examples for example in examples[label]]
+        every += [(NONE_OF_THESE, example) for example in self.none]
         for rows in conflicts((example.digest for _, example in every), [label for label, _ in every]):
             places = " and ".join(f"{every[row][1].name} ('{every[row][0]}')" for row in rows)
             raise OneshotError(f"One picture is given two labels: {places}. To change its label, move it.")
@@ -156,7 +211,7 @@ class Recognizer(storage.Contents):
         return replace(self, lessons=dict(sorted({**others.lessons, new: self.lessons[old]}.items())))
 
     def _named_examples(self, given: Any) -> list[Example]:
-        every = [example for lesson in self.lessons.values() for example in lesson.examples]
+        every = [*(example for lesson in self.lessons.values() for example in lesson.examples), *self.none]
         if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
             return [example for one in given for example in self._named_examples(one)]
         if isinstance(given, str | os.PathLike) and not os.path.exists(name := os.fspath(given)):
@@ -190,7 +245,7 @@ class Recognizer(storage.Contents):
         left = {
             label: [e for e in lesson.examples if e.digest not in digests] for label, lesson in self.lessons.items()
         }
-        return self._relearned(
+        return replace(self, none=tuple(e for e in self.none if e.digest not in digests))._relearned(
             {label: left[label] for label, count in self.labels.items() if len(left[label]) < count}
         )
 
@@ -208,7 +263,7 @@ class Recognizer(storage.Contents):
 
     def examples(self) -> Review:
         """Every example, judged without itself. Those that look mislabelled come first."""
-        return review(self.scorer, self.lessons, self._odds(None))
+        return review(self.scorer, self.lessons, self._context(), self._odds(None))
 
     def _odds(self, prior_odds: float | Mapping[Any, float] | None) -> Any:
         if prior_odds is None:
@@ -221,9 +276,13 @@ class Recognizer(storage.Contents):
             raise OneshotError(f"Prior odds must be above zero, and finite for a label, not {prior_odds}.")
         return odds
 
-    def _predict_batch(self, pictures: Sequence[Picture], odds: Any) -> list[Prediction]:
+    def _judge(self, unlabelled: Any = None) -> Callable[[Any], tuple[np.ndarray, ...]]:
+        return judge(self.scorer, list(self.lessons.values()), self._context()._replace(unlabelled=unlabelled))
+
+    def _predict_batch(self, pictures: Sequence[Picture], odds: Any, scores: Any) -> list[Prediction]:
+        """Without `scores`, the classes are judged in the light of this batch."""
         codes, labels = self.scorer.encode(signals_of(self.scorer, pictures)), list(self.lessons)
-        raw, errors, factors = scores(self.scorer, list(self.lessons.values()), codes)
+        raw, errors, factors = (scores or self._judge(codes))(codes)
         posteriors, answers = class_probabilities(factors, odds), [*labels, None]
         best = posteriors.argmax(1)
         return [
@@ -232,15 +291,21 @@ class Recognizer(storage.Contents):
         ]
 
     def predict(
-        self, pictures: Any, prior_odds: float | Mapping[Any, float] | None = None, *, skip_broken: bool = False
+        self,
+        pictures: Any,
+        prior_odds: float | Mapping[Any, float] | None = None,
+        *,
+        skip_broken: bool = False,
+        adapt: bool = False,
     ) -> Predictions:
         """The likeliest answer for each picture: a learned label, or none of them.
 
         `prior_odds` are those of any learned class against none: 1 by default, and infinite to rule none
         out. A dict gives the odds of single labels against none. With `skip_broken`, a file that cannot be
-        read gives a `Skipped` in its place, instead of an error.
+        read gives a `Skipped` in its place, instead of an error. With `adapt`, the model also learns the
+        domain from these pictures, so each answer depends on the others.
         """
-        return Predictions(self.predict_iter(pictures, prior_odds, skip_broken=skip_broken))
+        return Predictions(self.predict_iter(pictures, prior_odds, skip_broken=skip_broken, adapt=adapt))
 
     def predict_iter(
         self,
@@ -248,14 +313,24 @@ class Recognizer(storage.Contents):
         prior_odds: float | Mapping[Any, float] | None = None,
         *,
         skip_broken: bool = False,
+        adapt: bool = False,
         batch: int = queries.BATCH,
     ) -> Iterator[Any]:
-        """As `predict`, but yields the answers as they come, and holds only `batch` pictures at a time."""
+        """As `predict`, but yields the answers as they come, and holds only `batch` pictures at a time.
+
+        `adapt` learns from each batch apart.
+        """
         if not self.lessons:
             raise OneshotError("This model has learned no classes yet. Teach it some with `learn`.")
-        odds, features = self._odds(prior_odds), self.config.features
+        if adapt:
+            self._require_together("learn from unlabelled pictures")
+        odds, features, scores = self._odds(prior_odds), self.config.features, None if adapt else self._judge()
         return queries.each_result(
-            features, lambda some: self._predict_batch(some, odds), self._pictures(pictures), skip_broken, batch
+            features,
+            lambda some: self._predict_batch(some, odds, scores),
+            self._pictures(pictures),
+            skip_broken,
+            batch,
         )
 
     def match(self, first: Any, second: Any, prior_odds: float | None = None) -> Match:
@@ -267,9 +342,17 @@ class Recognizer(storage.Contents):
         signals = signals_of(self.scorer, [example, query])
         lesson = teach(self.scorer, [Example(example.name, b"", trees.take(signals, 0))])
         codes = self.scorer.encode(trees.take(signals, slice(1, 2)))
-        factor = float(self.scorer.log_bayes_factors(lesson.posterior, 1, codes)[0])
-        probability = float(sigmoid(factor + log_odds)) if factor > -np.inf else 0.0
-        return Match(probability > 0.5, probability, finite_or_none(factor))
+
+        def under(meaning: Meaning) -> Match:
+            factor = float(judge(self.scorer, [lesson], Context(meaning))(codes)[-1].item())
+            probability = float(sigmoid(factor + log_odds)) if factor > -np.inf else 0.0
+            return Match(probability > 0.5, probability, finite_or_none(factor))
+
+        if not self.scorer.learns_together:
+            return under(self.meaning)
+        same_object, same_kind = under("object").probability, under("kind").probability
+        # One object is also of one kind.
+        return under(self.meaning)._replace(same_object=same_object, same_kind=max(same_kind, same_object))
 
     def embed(self, pictures: Any) -> Embedding:
         """The model's features of each picture, with the labels that `learn_many` would give them."""

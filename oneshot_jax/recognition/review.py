@@ -1,17 +1,19 @@
 """A recognizer's examples, each judged as if it were a new picture."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.fitting.scorer import Scorer
-from oneshot_jax.recognition.lessons import Lesson, codes_of, scores, teach
+from oneshot_jax.model.optional import Context
+from oneshot_jax.recognition.lessons import Lesson, codes_of, judge, teach_many
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.progress import track
 
-_FOLDS = 10  # A larger class is relearned without a tenth of its examples at a time.
+_FOLDS = 10  # Every class is relearned without one example at a time, or a tenth if it is larger.
 
 
 class Reviewed(NamedTuple):
@@ -54,27 +56,28 @@ class Review(list[Reviewed]):
         )
 
 
-def _held_out_factors(scorer: Scorer, lesson: Lesson, codes: Any) -> np.ndarray:
-    folds, factors = np.arange(len(lesson.examples)) % _FOLDS, np.empty(len(lesson.examples))
-    for fold in np.unique(folds):
-        others = teach(
-            scorer, [example for example, own in zip(lesson.examples, folds, strict=True) if own != fold]
-        )
-        factors[folds == fold] = scores(scorer, [others], trees.take(codes, np.flatnonzero(folds == fold)))[-1][
-            :, 0
-        ]
+def _held_out_factors(scorer: Scorer, lessons: Sequence[Lesson], context: Context) -> np.ndarray:
+    """Examples x classes. A class's only example is not judged, and its row is zero."""
+    folds = [
+        np.arange(count) % _FOLDS if (count := len(lesson.examples)) > 1 else np.array([-1]) for lesson in lessons
+    ]
+    fold_of, codes = np.concatenate(folds), codes_of(scorer, [e for lesson in lessons for e in lesson.examples])
+    factors = np.zeros((len(fold_of), len(lessons)))
+    for fold in track(range(turns := int(fold_of.max()) + 1), "Reviewing", turns):
+        changed = [column for column, own in enumerate(folds) if fold in own]
+        left = [list(itertools.compress(lessons[column].examples, folds[column] != fold)) for column in changed]
+        others = dict(enumerate(lessons)) | dict(zip(changed, teach_many(scorer, left), strict=True))
+        rows = np.flatnonzero(fold_of == fold)
+        factors[rows] = judge(scorer, list(others.values()), context)(trees.take(codes, rows))[-1]
     return factors
 
 
-def review(scorer: Scorer, lessons: Mapping[str, Lesson], prior_odds: float) -> Review:
+def review(scorer: Scorer, lessons: Mapping[str, Lesson], context: Context, prior_odds: float) -> Review:
     if not lessons:
         return Review()
     labels, examples = list(lessons), [example for lesson in lessons.values() for example in lesson.examples]
     own = np.repeat(np.arange(len(labels)), [len(lesson.examples) for lesson in lessons.values()])
-    *_, factors = scores(scorer, list(lessons.values()), codes := codes_of(scorer, examples))
-    for column, lesson in track(enumerate(lessons.values()), "Reviewing", len(labels)):
-        if len(rows := np.flatnonzero(own == column)) > 1:
-            factors[rows, column] = _held_out_factors(scorer, lesson, trees.take(codes, rows))
+    factors = _held_out_factors(scorer, list(lessons.values()), context)
     found = []
     for example, column, posterior in zip(
         examples, own.tolist(), class_probabilities(factors, prior_odds), strict=True

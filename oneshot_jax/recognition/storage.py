@@ -14,6 +14,7 @@ import numpy as np
 from oneshot_jax.config.schema import Config, parse
 from oneshot_jax.fitting.calibration import Calibration
 from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.model.optional import Meaning
 from oneshot_jax.plugin import Function, Origin
 from oneshot_jax.programs.realisation import realised
 from oneshot_jax.recognition import model_file
@@ -32,6 +33,10 @@ class Contents:
     known: KnownPictures
     lessons: Mapping[str, Lesson] = field(default_factory=dict)
     keeps_thumbnails: bool = False
+    meaning: Meaning = "auto"
+    """As it was stated."""
+    none: tuple[Example, ...] = ()
+    """Pictures of no learned class."""
     revisions: model_file.Revisions = field(default_factory=dict)
     """Shared with the recognizers that are made from this one, so that each may save over another's file."""
 
@@ -52,6 +57,10 @@ def _lesson_arrays(lesson: Lesson, with_thumbnails: bool) -> dict[str, Any]:
     }
 
 
+def _described(examples: Iterable[Example]) -> list[dict[str, Any]]:
+    return [{"name": file_name(example.name), "box": example.box} for example in examples]
+
+
 def write(path: PathLike, contents: Contents) -> None:
     scorer, known = contents.scorer, contents.known
     parts = {
@@ -65,6 +74,8 @@ def write(path: PathLike, contents: Contents) -> None:
     }
     for number, lesson in enumerate(contents.lessons.values()):
         parts[f"lesson{number}"] = _lesson_arrays(lesson, contents.keeps_thumbnails)
+    if contents.none:
+        parts["none"] = _lesson_arrays(Lesson(contents.none, None), contents.keeps_thumbnails)
     table = contents.config.table()
     # Neither is needed to use the model, and either may name a plugin or a path that is not there later.
     del table["sweep"], table["data"]["source"]
@@ -72,10 +83,9 @@ def write(path: PathLike, contents: Contents) -> None:
         "config": table,
         "known_classes": known.classes,
         "keeps_thumbnails": contents.keeps_thumbnails,
-        "examples": [
-            [label, [{"name": file_name(example.name), "box": example.box} for example in lesson.examples]]
-            for label, lesson in contents.lessons.items()
-        ],
+        "examples": [[label, _described(lesson.examples)] for label, lesson in contents.lessons.items()],
+        "meaning": contents.meaning,
+        "none": _described(contents.none),
     }
     arrays = {key: array for name, part in parts.items() for key, array in trees.flatten(part, name).items()}
     model_file.write(path, header, arrays, contents.revisions)
@@ -99,10 +109,10 @@ def read(path: PathLike, plugins: Iterable[Any]) -> Contents:
     def tree(layout: Any, name: str) -> Any:
         return trees.unflatten(layout, parts[name.partition("/")[0]], name)
 
-    def lesson(prefix: str, described: list[dict[str, Any]]) -> Lesson:
+    def examples(prefix: str, described: list[dict[str, Any]]) -> tuple[Example, ...]:
         signals = tree(features.signal_type, f"{prefix}/signals")
         thumbnails, ends = arrays[f"{prefix}/thumbnails"], arrays[f"{prefix}/thumbnail_ends"]
-        examples = (
+        return tuple(
             Example(
                 one["name"],
                 arrays[f"{prefix}/digests"][row].tobytes(),
@@ -113,15 +123,20 @@ def read(path: PathLike, plugins: Iterable[Any]) -> Contents:
             )
             for row, (one, (start, end)) in enumerate(zip(described, itertools.pairwise([0, *ends]), strict=True))
         )
-        return Lesson(tuple(examples), tree(model.posterior_type, f"{prefix}/posterior"))
 
     try:
         state, knowledge = tree(features.state_type, "state"), tree(model.knowledge_type, "knowledge")
         calibration = tree(Calibration | None, "calibration")
-        lessons = {label: lesson(f"lesson{n}", each) for n, (label, each) in enumerate(header["examples"])}
+        lessons = {
+            label: Lesson(examples(f"lesson{n}", each), tree(model.posterior_type, f"lesson{n}/posterior"))
+            for n, (label, each) in enumerate(header["examples"])
+        }
+        none = examples("none", header["none"]) if header.get("none") else ()
     except KeyError as error:
         raise OneshotError(f"{path}: lacks {error}, which the installed '{model.kind}' plugin needs.") from error
     names = json.loads(zlib.decompress(arrays["known/names"].tobytes()))
     known = KnownPictures(header["known_classes"], names, arrays["known/digests"])
     scorer = Scorer(features, state, model, knowledge, config.seed, calibration)
-    return Contents(config, scorer, known, lessons, header["keeps_thumbnails"], revisions)
+    return Contents(
+        config, scorer, known, lessons, header["keeps_thumbnails"], header.get("meaning", "auto"), none, revisions
+    )

@@ -17,7 +17,7 @@ from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.recognition.embedding import signals_of
-from oneshot_jax.recognition.lessons import Example, scores, teach_many
+from oneshot_jax.recognition.lessons import Example, judge, teach_many
 from oneshot_jax.recognition.recognizer import Recognizer, load
 from oneshot_jax.runtime import trees
 
@@ -157,7 +157,7 @@ class OneShotClassifier(ClassifierMixin, BaseEstimator):
             factors[:, self._taught] = 0
         else:
             codes = self._scorer.encode(signals_of(self._scorer, pictures))
-            factors[:, self._taught] = scores(self._scorer, self._lessons, codes)[-1].clip(_IMPOSSIBLE / 2)
+            factors[:, self._taught] = judge(self._scorer, self._lessons)(codes)[-1].clip(_IMPOSSIBLE / 2)
             if self.model is None and len(self._targets) == len(self._taught):
                 # Single examples cannot show how columns vary together, so all count as one piece of evidence.
                 factors /= self.n_features_in_

@@ -82,7 +82,11 @@ def test_the_environments_folder_stands_in_for_weights_but_not_for_another_relea
     np.testing.assert_array_equal(Dinov2Embedding(size=28).fit(None, 0), released)
 
 
-def test_photos_learns_from_one_picture_each(weights, cli, tmp_path):
+def test_photos_learns_from_one_picture_each(cli, tmp_path):
+    try:
+        locate(SIGLIP, "siglip")
+    except oneshot.OneshotError:
+        pytest.skip("needs SigLIP's weights, from the cache or the network")
     for folder in ("examples", "new"):
         (tmp_path / folder).mkdir()
     for name, scene in {
@@ -107,4 +111,4 @@ def test_without_network_or_weights_the_message_says_what_to_do(tmp_path):
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert done.returncode == 2
     assert "model.safetensors" in done.stderr
-    assert "ONESHOT_DINOV2" in done.stderr
+    assert "ONESHOT_SIGLIP" in done.stderr
