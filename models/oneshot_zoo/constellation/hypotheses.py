@@ -25,6 +25,7 @@ class Search(Settings):
 
     exact_up_to: int = setting(10_000, "Sum exactly when a picture has at most this many hypotheses.", ge=0)
     beam: int = setting(256, "Otherwise, keep this many as parts are added one by one.", ge=1, le=10**5)
+    candidates: int | None = setting(None, "The beam tries only this many regions for each part.", ge=1, le=1000)
 
     def is_exact(self, regions: int, parts: int) -> bool:
         return math.comb(regions, parts) <= self.exact_up_to
@@ -95,32 +96,44 @@ def random_regions(scene: Scene, parts: int, key: PRNGKeyArray) -> Int[Array, " 
 
 def _prospects(appearance: Float[Array, "parts regions"]) -> Float[Array, "parts regions"]:
     """The best appearance that the later parts can add, if a part takes a region."""
-    rows, later = [jnp.zeros_like(appearance[0])], jnp.triu(jnp.ones((appearance.shape[1],) * 2, bool), 1)
+    rows = [jnp.zeros_like(appearance[0])]
     for row in appearance[:0:-1]:
-        rows.append(jnp.where(later, row + rows[-1], -jnp.inf).max(1))
+        onwards = jax.lax.associative_scan(jnp.maximum, row + rows[-1], reverse=True)
+        rows.append(jnp.append(onwards[1:], -jnp.inf))
     return jnp.stack(rows[::-1])
 
 
-def _beam(densities: Densities, appearance: Float[Array, "parts regions"], scene: Scene, width: int) -> Array:
+def _candidates(appearance: Float[Array, "parts regions"], most: int | None) -> Int[Array, "parts candidates"]:
+    """For each part, its regions in the hypotheses that look best. So some of them are always in order."""
+    if most is None or most >= appearance.shape[1]:
+        return jnp.broadcast_to(jnp.arange(appearance.shape[1], dtype=jnp.int32), appearance.shape)
+    best = _prospects(appearance[::-1, ::-1])[::-1, ::-1] + appearance + _prospects(appearance)
+    return jax.lax.top_k(best.astype(jnp.float32), most)[1]
+
+
+def _beam(densities: Densities, appearance: Float[Array, "parts regions"], scene: Scene, search: Search) -> Array:
     """One component's best hypotheses. The whitener's rows give each part's position given the earlier ones."""
-    (parts, count), shape, prospects = appearance.shape, densities.shape, _prospects(appearance)
-    every = jnp.arange(count, dtype=jnp.int32)
-    chosen, offsets = every[:, None], jnp.zeros((count, 0), appearance.dtype)
-    gained, distance = appearance[0] - 2 * (parts - 1) * jnp.log(scene.radius), jnp.zeros_like(scene.radius)
-    for part in range(1, parts):
+    parts, shape, candidates = len(appearance), densities.shape, _candidates(appearance, search.candidates)
+    tried = jnp.zeros(appearance.shape, bool).at[jnp.arange(parts)[:, None], candidates].set(True)
+    (first, *later), onwards = candidates, appearance + _prospects(jnp.where(tried, appearance, -jnp.inf))
+    chosen, offsets = first[:, None], jnp.zeros((len(first), 0), appearance.dtype)
+    gained = appearance[0, first] - 2 * (parts - 1) * jnp.log(scene.radius[first])
+    distance = jnp.zeros_like(gained)
+    for part, own in enumerate(later, 1):
         i, landmark = 2 * part - 2, chosen[:, 0]
         origin, shrink = scene.position[landmark], 1 / scene.radius[landmark][:, None]
-        x, y = ((scene.position[:, a] - origin[:, a, None]) * shrink - shape.centre[i + a] for a in (0, 1))
+        x, y = ((scene.position[own, a] - origin[:, a, None]) * shrink - shape.centre[i + a] for a in (0, 1))
         expected = (offsets[:, None, :] * shape.whitener[i : i + 2, :i]).sum(-1)
-        first = expected[:, :1] + shape.whitener[i, i] * x
-        second = expected[:, 1:] + shape.whitener[i + 1, i] * x + shape.whitener[i + 1, i + 1] * y
-        distances = distance[:, None] + first**2 + second**2
-        promise = gained[:, None] + appearance[part] + prospects[part] + shape.at_distance(distances)
-        promise = jnp.where(every > chosen[:, -1:], promise, -jnp.inf).astype(jnp.float32)
-        parent, region = jnp.divmod(jax.lax.top_k(promise.ravel(), min(width, promise.size))[1], count)
+        across = expected[:, :1] + shape.whitener[i, i] * x
+        down = expected[:, 1:] + shape.whitener[i + 1, i] * x + shape.whitener[i + 1, i + 1] * y
+        distances = distance[:, None] + across**2 + down**2
+        promise = gained[:, None] + onwards[part, own] + shape.at_distance(distances)
+        promise = jnp.where(own > chosen[:, -1:], promise, -jnp.inf).astype(jnp.float32)
+        parent, pick = jnp.divmod(jax.lax.top_k(promise.ravel(), min(search.beam, promise.size))[1], len(own))
+        region = own[pick]
         gained = jnp.where(region > chosen[parent, -1], gained[parent] + appearance[part, region], -jnp.inf)
-        chosen, distance = jnp.hstack([chosen[parent], region[:, None]]), distances[parent, region]
-        offsets = jnp.hstack([offsets[parent], x[parent, region, None], y[parent, region, None]])
+        chosen, distance = jnp.hstack([chosen[parent], region[:, None]]), distances[parent, pick]
+        offsets = jnp.hstack([offsets[parent], x[parent, pick, None], y[parent, pick, None]])
     return chosen
 
 
@@ -134,7 +147,7 @@ def weigh(
         (jnp.where(scene.present, appearance, -jnp.inf), densities, hypotheses)
     )
     if hypotheses is None:
-        hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search.beam))(densities, appearance))
+        hypotheses = describe(scene, jax.vmap(lambda d, a: _beam(d, a, scene, search))(densities, appearance))
 
     def looks(table: Float[Array, "parts regions"], regions: Int[Array, "parts hypotheses"]) -> Any:
         rows = zip(table, regions, strict=True)

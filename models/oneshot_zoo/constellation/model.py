@@ -46,10 +46,6 @@ class Posterior(NamedTuple):
     modes: Modes[Hyperparameters]
 
 
-def _scenes(background: Background, regions: Regions) -> Scene:
-    return in_batches(functools.partial(as_scenes, background), Regions(*regions[:5]), 64)
-
-
 class Constellation(ConjugateModel):
     """A category is a few parts, each with an appearance, in a shape that shifts and scales."""
 
@@ -61,6 +57,7 @@ class Constellation(ConjugateModel):
     parts: int = setting(4, "P.", ge=1, le=12)
     components: int = setting(1, "Omega: constellations mixed in one category.", ge=1, le=32)
     dimensions: int = setting(10, "Principal components of appearance.", ge=1)
+    normalised: bool = setting(False, "Give appearances one length, so that only their directions are compared.")
     background_components: int = setting(1, "Gaussians mixed in the background's appearance.", ge=1, le=256)
     occlusion: float = setting(0.0, "Probability that one part of a query is hidden.", ge=0, lt=1)
     mirrored: bool = setting(False, "A thing may face either way.")
@@ -88,18 +85,24 @@ class Constellation(ConjugateModel):
         is_single_run = method.kind == "svi" and "restarts" not in method.model_fields_set
         return method.replace(restarts=_SVI_RESTARTS) if is_single_run else method
 
+    def _scenes(self, background: Background, regions: Regions) -> Scene:
+        describe = functools.partial(as_scenes, background, normalised=self.normalised)
+        return in_batches(describe, Regions(*regions[:5]), 64)
+
     def fit(self, known: Known) -> Knowledge:
         if not isinstance(known.signals, Regions):
             raise OneshotError("The constellation needs features that give regions, such as 'salient-regions'.")
-        background = fit_background(known.background, self.dimensions, self.background_components, known.seed)
-        context = prior_context(known, functools.partial(_scenes, background), self.parts, self.search)
+        background = fit_background(
+            known.background, self.dimensions, self.background_components, self.normalised, known.seed
+        )
+        context = prior_context(known, functools.partial(self._scenes, background), self.parts, self.search)
         knowledge = Knowledge(background, hyperparameters_of(self.prior, context, self.components, self.parts))
         self.check_prior(knowledge, self.encode(knowledge, trees.take(known.signals, slice(1))))
         return knowledge
 
     def encode(self, knowledge: Knowledge, signals: Regions) -> Codes:
-        mirrored = _scenes(knowledge.background, signals.mirror()) if self.mirrored else None
-        return Codes(_scenes(knowledge.background, signals), mirrored)
+        mirrored = self._scenes(knowledge.background, signals.mirror()) if self.mirrored else None
+        return Codes(self._scenes(knowledge.background, signals), mirrored)
 
     def unusable(self, examples: Codes) -> dict[int, str]:
         counts = np.asarray(examples.plain.present).sum(1)
@@ -121,17 +124,15 @@ class Constellation(ConjugateModel):
         return Posterior(evenly(trees.take(knowledge.prior, None))) if self.keeps_conjugacy() else None
 
     def score_modes(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
-        each = functools.partial(
-            scoring.log_bayes_factors, posterior.modes.each, search=self.search, occlusion=self.occlusion
-        )
-        views = [in_batches(each, view, 8) for view in queries if view is not None]
-        return np.stack(views)
+        densities = scoring.predictive(posterior.modes.each, occlusion=self.occlusion)
+        each = functools.partial(scoring.log_bayes_factors, densities, search=self.search)
+        return np.stack([in_batches(each, view, 8) for view in queries if view is not None])
 
     def locate(self, knowledge: Knowledge, posterior: Posterior, queries: Codes) -> np.ndarray:
         """The best hypothesis, in the picture as it is. NaN where a picture has too few regions."""
-        scenes = queries.plain
+        scenes, densities = queries.plain, scoring.predictive(posterior.modes.each, occlusion=0.0).whole
         regions, terms = in_batches(
-            functools.partial(scoring.best_hypotheses, posterior.modes.each, search=self.search), scenes, 8
+            functools.partial(scoring.best_hypotheses, densities, search=self.search), scenes, 8
         )
         circles = np.take_along_axis(np.dstack([scenes.position, scenes.radius]), regions[..., None], 1)
         return np.where(np.isfinite(terms)[:, None, None], circles, np.nan)

@@ -25,9 +25,14 @@ class PriorContext:
 
     The result has a leading axis of categories; read its blocks' `mean` and `covariance`.
     """
+    sightings: Callable[[NormalWishart, int, int], tuple[np.ndarray, np.ndarray]] | None = None
+    """As in a `BlockContext`."""
 
     def of(self, name: str) -> BlockContext:
-        return BlockContext(name, getattr(self, name), lambda *sizes: getattr(self.category_models(*sizes), name))
+        def models(categories: int, pictures: int) -> NormalWishart:
+            return getattr(self.category_models(categories, pictures), name)
+
+        return BlockContext(name, getattr(self, name), models, self.sightings if name == "appearance" else None)
 
 
 class ConstellationPrior(GaussianPrior):

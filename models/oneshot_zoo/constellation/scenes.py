@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
-from oneshot_jax.distributions.normal_wishart import NormalWishart, Statistics
+from oneshot_jax.distributions.normal_wishart import CERTAIN, NormalWishart, Statistics
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
 from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.errors import OneshotError
@@ -45,7 +45,12 @@ def _seeded(prior: Mixture, points: Array, weights: Array) -> Mixture:
     return prior.update(Statistics.of(points, weights))
 
 
-def fit_background(regions: Regions, dimensions: int, components: int, seed: int) -> Background:
+def _of_one_length(points: Any) -> Any:
+    """The length is that of a typical whitened point."""
+    return points * ((points**2).mean(-1, keepdims=True) + 1e-12) ** -0.5
+
+
+def fit_background(regions: Regions, dimensions: int, components: int, normalised: bool, seed: int) -> Background:
     rng, descriptors = np.random.default_rng(seed), regions.descriptor[regions.present]
     if dimensions > descriptors.shape[1] or len(descriptors) <= 2 * dimensions:
         raise OneshotError(
@@ -56,7 +61,12 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
     centre = descriptors.mean(0)
     variances, axes = principal_axes(descriptors - centre, dimensions)
     basis = axes / np.sqrt(np.maximum(variances, 1e-9 * variances[0] + 1e-30))
+    if normalised and components == 1:
+        # The same density for every region. A fitted one would reward regions for being rare, whatever was taught.
+        standard = NormalWishart.around(np.zeros((1, dimensions)), np.eye(dimensions), CERTAIN, CERTAIN)
+        return Background(centre, basis, Mixture(Dirichlet(np.ones(1)), standard))
     points = (descriptors - centre) @ basis
+    points = _of_one_length(points) if normalised else points
     vague = NormalWishart.around(np.zeros((components, dimensions)), np.eye(dimensions), 1.0, dimensions + 2.0)
     prior = Mixture(Dirichlet(np.ones(components)), vague)
     nearest = (points[:components] @ points.T).argmax(0) == np.arange(components)[:, None]
@@ -67,11 +77,12 @@ def fit_background(regions: Regions, dimensions: int, components: int, seed: int
 @float64
 @kept
 @kernel
-def as_scenes(background: Background, regions: Regions) -> Scene:
+def as_scenes(background: Background, regions: Regions, *, normalised: bool) -> Scene:
     def one(regions: Any) -> Scene:
         x, y = regions.position.T
         order = jnp.lexsort((y, x, ~regions.present))
         appearance = (regions.descriptor - background.centre) @ background.basis
+        appearance = _of_one_length(appearance) if normalised else appearance
         radius = jnp.where(regions.present, regions.radius, 1)
         scene = Scene(
             regions.position,

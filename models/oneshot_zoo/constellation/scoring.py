@@ -1,22 +1,50 @@
 """Bayes factors of new pictures (section 2.1.4), and where the parts lie in them."""
 
+import math
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from oneshot_jax.runtime.executables import kept
-from oneshot_jax.runtime.kernels import float64, sharded
+from oneshot_jax.runtime.kernels import float64, kernel, sharded
 from oneshot_zoo.constellation.hypotheses import Search, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Hyperparameters
 from oneshot_zoo.constellation.scenes import Scene, in_precision
 
 
-def _each_mode(modes: Hyperparameters, scenes: Scene, search: Search) -> tuple[Array, Array, Array]:
+class Predictive(NamedTuple):
+    """Each mode's densities for a new picture, weighted by the chance that it shows these parts."""
+
+    whole: Densities
+    occluded: Densities | None
+    """With a further leading axis, of the part that is hidden."""
+
+
+@float64
+@kept
+@kernel
+def predictive(modes: Hyperparameters, *, occlusion: float) -> Predictive:
+    """With probability `occlusion`, one of the parts right of the leftmost is hidden, and is marginalised."""
+
+    def weighted(own: Hyperparameters, chance: float) -> Any:
+        densities = jax.vmap(Hyperparameters.predictive)(own)
+        return in_precision(densities._replace(log_weight=densities.log_weight + math.log(chance)), jnp.float32)
+
+    def without(part: Int[Array, ""]) -> Densities:
+        return weighted(jax.vmap(lambda mode: mode.without_part(part))(modes), occlusion / (modes.parts - 1))
+
+    if not occlusion or modes.parts == 1:
+        return Predictive(weighted(modes, 1), None)
+    return Predictive(weighted(modes, 1 - occlusion), jax.lax.map(without, jnp.arange(1, modes.parts)))
+
+
+def _each_mode(densities: Densities, scenes: Scene, search: Search) -> tuple[Array, Array, Array]:
     """Pictures x modes: the log Bayes factor, and the best hypothesis with its term."""
-    densities = in_precision(jax.vmap(Hyperparameters.predictive)(modes), jnp.float32)
 
     def of_scene(scene: Scene) -> tuple[Array, Array, Array]:
-        every = listed(scene, modes.parts, search)
+        every = listed(scene, densities.appearance.centre.shape[-2], search)
 
         def of_mode(mode: Densities) -> tuple[Array, Array, Array]:
             own, terms = weigh(mode, scene, every, search)
@@ -30,26 +58,19 @@ def _each_mode(modes: Hyperparameters, scenes: Scene, search: Search) -> tuple[A
 @float64
 @kept
 @sharded
-def log_bayes_factors(
-    modes: Hyperparameters, scenes: Scene, *, search: Search, occlusion: float
-) -> Float[Array, "pictures modes"]:
-    """With probability `occlusion`, one of the parts right of the leftmost is hidden, and is marginalised."""
-    visible = _each_mode(modes, scenes, search)[0]
-    if not occlusion or modes.parts == 1:
+def log_bayes_factors(densities: Predictive, scenes: Scene, *, search: Search) -> Float[Array, "pictures modes"]:
+    visible = _each_mode(densities.whole, scenes, search)[0]
+    if densities.occluded is None:
         return visible
-
-    def without(part: Int[Array, ""]) -> Array:
-        return _each_mode(jax.vmap(lambda mode: mode.without_part(part))(modes), scenes, search)[0]
-
-    hidden = jax.nn.logsumexp(jax.lax.map(without, jnp.arange(1, modes.parts)), 0, b=occlusion / (modes.parts - 1))
-    return jnp.logaddexp(visible + jnp.log1p(-occlusion), hidden)
+    hidden = jax.lax.map(lambda own: _each_mode(own, scenes, search)[0], densities.occluded)
+    return jnp.logaddexp(visible, jax.nn.logsumexp(hidden, 0))
 
 
 @float64
 @sharded
 def best_hypotheses(
-    modes: Hyperparameters, scenes: Scene, *, search: Search
+    densities: Densities, scenes: Scene, *, search: Search
 ) -> tuple[Int[Array, "pictures parts"], Array]:
     """The regions of each picture's heaviest term under any mode, and that term."""
-    _, regions, terms = _each_mode(modes, scenes, search)
+    _, regions, terms = _each_mode(densities, scenes, search)
     return regions[jnp.arange(len(regions)), terms.argmax(1)], terms.max(1)

@@ -29,6 +29,11 @@ class BlockContext(NamedTuple):
     """Of the background."""
     category_models: Callable[[int, int], NormalWishart]
     """Fits up to so many known categories by maximum likelihood, on up to so many pictures each."""
+    sightings: Callable[[NormalWishart, int, int], tuple[np.ndarray, np.ndarray]] | None = None
+    """Only of a part's appearance: rows as taught by one picture, and as then found in another of its category.
+
+    It takes the prior to find them under, and the most categories and pictures of each.
+    """
 
 
 class GaussianPrior(Prior):

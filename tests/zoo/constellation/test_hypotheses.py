@@ -56,9 +56,8 @@ def distinct_parts(parts, components, dimensions=2):
 
 def scores(model, scenes, occlusion=0.0, **search):
     scenes = in_precision(scenes, np.float32)
-    return scoring.log_bayes_factors(trees.take(model, None), scenes, search=Search(**search), occlusion=occlusion)[
-        :, 0
-    ]
+    densities = scoring.predictive(trees.take(model, None), occlusion=occlusion)
+    return scoring.log_bayes_factors(densities, scenes, search=Search(**search))[:, 0]
 
 
 @pytest.mark.parametrize(("parts", "components", "search"), [(1, 1, {}), (3, 2, {}), (3, 2, {"exact_up_to": 0})])
@@ -82,6 +81,25 @@ def test_the_beam_tracks_the_exact_sum_from_below():
     assert -1e-4 < wide.min() <= wide.max() < 0.1
     assert np.all(wide < narrow)
     assert narrow.max() < 1.5
+
+
+def test_one_candidate_a_part_is_the_hypothesis_that_looks_best():
+    model, scenes = distinct_parts(3, 1), random_scenes(0, [6, 4, 3, 2], 6)
+    expected = np.full(4, -np.inf)
+    for number in range(3):
+        scene = trees.take(scenes, number)
+        looks = [student_t(trees.take(model.appearance, (0, part))).logpdf(scene.appearance) for part in range(3)]
+        every = list(itertools.combinations(range(scene.present.sum()), 3))
+        best = max(every, key=lambda own: (looks - scene.log_background)[range(3), own].sum())
+        expected[number] = brute_force(model, trees.take(scene, np.array(best)), range(3)) - np.log(len(every))
+    assert_allclose(scores(model, scenes, exact_up_to=0, candidates=1), expected, atol=1e-4)
+
+
+def test_a_narrow_beam_keeps_a_hypothesis_that_its_candidates_can_complete():
+    model, scenes = distinct_parts(3, 1), random_scenes(3, [6] * 40, 6)
+    narrow = scores(model, scenes, exact_up_to=0, candidates=2, beam=1)
+    assert np.isfinite(narrow).all()
+    assert (narrow < scores(model, scenes)).all()
 
 
 def test_scores_do_not_change_with_translation_and_scale_only_shifts_the_background():
