@@ -32,7 +32,7 @@ def bounds():
         best = Vbem().infer(problem, Budget(0, 900))
         bound, evidence = examined(best, problem, 0).log_evidence, fit.log_evidence
         print(
-            f"{category}: Gibbs took {seconds:.0f} s ({cpu:.0f} s of CPU), least ESS {fit.convergence.min_ess:.0f}.",
+            f"{category}: Gibbs took {seconds:.0f} s ({cpu:.0f} of CPU), least ESS {fit.convergence.min_ess:.0f}.",
             f"The best run's bound is {evidence.value - best.log_evidence.value:.2f} under the evidence,",
             f"and the mixture's {evidence.value - bound.value:.2f} ± {np.hypot(bound.error, evidence.error):.2f}",
             flush=True,

@@ -88,11 +88,12 @@ def false_alarms(runs=40):
 
 def zoo():
     """Each model with the programs' settings, on unseen classes."""
-    for data in ("grocery.zip", "caltech-101-subset.zip"):
+    for data in ("grocery.zip", "cifar-100-subset.zip"):
         for kind in ("gaussian", "plda", "heavy-tailed", "von-mises-fisher", "mixture"):
             changes = {
                 "model": {"kind": kind, "dimensions": 128},
-                "data": {"per_class": 10},
+                "data": {"per_class": 9},
+                "calibration.lessons": 48,
                 "protocol": {"kind": "n-way", "ways": 10, "draws": 30, "queries": 4, "test_classes": 0.33},
                 "sweep.protocol.shots": [1, 5],
             }

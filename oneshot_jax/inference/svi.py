@@ -67,9 +67,9 @@ class Svi(DensityInference):
 
     def _optimised(self, terms: Terms, shape: tuple[int, int], key: PRNGKeyArray) -> tuple[Gaussian, Array]:
         def model() -> None:
+            """Only gives the guide its shape: the loss holds the terms."""
             with numpyro.plate("blocks", shape[1]):
-                white = numpyro.sample("white", distributions.Normal().expand(shape[:1]).to_event().mask(False))
-            numpyro.factor("terms", terms(white.T).sum())
+                numpyro.sample("white", distributions.Normal().expand(shape[:1]).to_event())
 
         is_full = self.guide == "full" and shape[0] > 1
         family = autoguide.AutoBatchedMultivariateNormal if is_full else autoguide.AutoDiagonalNormal

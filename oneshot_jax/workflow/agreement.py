@@ -18,7 +18,7 @@ LEVEL = 0.9
 TOLERANCES = {"mean": 0.1, "spread": np.log(1.1), "distribution": 0.05}
 """In the reference's standard deviations, as a log ratio, and as the largest gap between the two CDFs."""
 _FALSE_ALARMS = 0.01
-_EVIDENCE_NATS = 0.5
+_EVIDENCE_NATS, _EVEN_WEIGHTS = 0.5, 0.25
 _PREDICTION_NATS, _PREDICTION_SHARE = 0.25, 0.02
 _RULED_OUT = -10  # Log Bayes factors below this lead to the same decision.
 
@@ -126,7 +126,7 @@ def pareto_k(log_weights: np.ndarray) -> float | None:
     return k_hat if np.isfinite(k_hat) else None
 
 
-def on_parameters(found: list[Gap], name_of: Callable[[Gap], str], k_hat: float | None = None) -> Answer:
+def on_parameters(found: list[Gap], name_of: Callable[[Gap], str], log_weights: np.ndarray | None = None) -> Answer:
     if not found:
         return Answer(None, "the two have no site in common that varies")
     (worst, *_), errors = worst_first(found)
@@ -136,6 +136,8 @@ def on_parameters(found: list[Gap], name_of: Callable[[Gap], str], k_hat: float 
         "distribution": f"has a CDF that is off by {worst.value:.2f} ± {worst.error:.2f}",
     }[worst.measure]
     text = f"of {len({gap[:2] for gap in found})} quantities the worst, {name_of(worst)}, {how}"
+    # A tail can be heavy in shape and still hold nothing, where the weights are nearly all equal.
+    k_hat = pareto_k(log_weights) if log_weights is not None and log_weights.std() > _EVEN_WEIGHTS else None
     misses_mass = k_hat is not None and k_hat > 0.7
     if misses_mass:
         text += f"; a k-hat of {k_hat:.2f} says that it misses part of the posterior"

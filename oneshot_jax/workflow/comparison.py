@@ -47,7 +47,7 @@ def judged(comparison: Comparison, present: np.ndarray) -> Comparison:
         "predictions": agreement.on_predictions(
             [side.scores for side in sides], [side.score_errors for side in sides], present
         ),
-        "parameters": agreement.on_parameters(gaps, name_of, figures.get("psis_k_hat")),
+        "parameters": agreement.on_parameters(gaps, name_of, candidate.summary.fit.log_weights),
         "evidence": agreement.on_evidence(*(side.summary.fit.log_evidence for side in sides)),
     }
     found = [answer.holds for answer in answers.values() if answer.holds is not None]

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro import handlers
+from numpyro import handlers, validation_enabled
 from numpyro.distributions import MaskedDistribution
 
 from oneshot_jax.config.schema import Config
@@ -45,7 +45,7 @@ def _sketch(model: Model, width: int) -> tuple[Any, Any]:
 def _arguments(density: Conditioned) -> dict[str, Any]:
     """With NaN for every latent and param, so that only constants are left."""
     unknown = {site.name: np.full(site.shape.at(1), np.nan) for site in density.structure.having(Role.PARAM)}
-    with handlers.substitute(data=unknown):
+    with handlers.substitute(data=unknown), validation_enabled(False):
         trace = density.trace(np.full(density.shape, np.nan), jax.random.key(0))  # type: ignore[arg-type]
     found = {}
     for name, message in trace.items():
