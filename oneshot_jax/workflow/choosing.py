@@ -13,10 +13,11 @@ from oneshot_jax.config.schema import Config
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.inference.conjugate import ConjugateInference
-from oneshot_jax.inference.method import Budget
-from oneshot_jax.model import Prior
+from oneshot_jax.inference.method import Budget, named
+from oneshot_jax.model import Model, Prior
 from oneshot_jax.plugin import Origin, find
 from oneshot_jax.preprocessing.validation import equal_error_rate
+from oneshot_jax.preprocessing.whitened import WhitenedModel
 from oneshot_jax.runtime import registry
 from oneshot_jax.runtime.errors import OneshotError, note
 from oneshot_jax.runtime.streams import Stream
@@ -25,7 +26,15 @@ from oneshot_jax.workflow.declared import Declared
 from oneshot_jax.workflow.held_out import HeldOutClass
 from oneshot_jax.workflow.sides import Comparison, Side
 
-_RESAMPLES = 400
+_RESAMPLES, _PRECISE_NATS = 400, 0.3
+
+
+def _with_model(config: Config, table: dict[str, Any]) -> Config:
+    """It whitens as the config's model does, where both do, so that their densities can be compared."""
+    other = config.with_changes({"model": table})
+    shared = (WhitenedModel.model_fields.keys() - Model.model_fields.keys()) | {"whiten"}
+    kept = {name: value for name, value in config.model if name in shared and hasattr(other.model, name)}
+    return config.with_changes({"model": table | kept})
 
 
 def _rival(config: Config, against: Any) -> tuple[str, Config]:
@@ -36,9 +45,9 @@ def _rival(config: Config, against: Any) -> tuple[str, Config]:
         if against in registry.names("priors") or (isinstance(local, type) and issubclass(local, Prior)):
             return against, config.with_changes({"prior": {"kind": against}})
         if local or against in registry.names("models"):
-            return against, config.with_changes({"model": {"kind": against}})
+            return against, _with_model(config, {"kind": against})
     if callable(against):
-        return str(name), config.with_changes({"model": against})
+        return str(name), _with_model(config, {"kind": "program", "program": against})
     other = load_config(against)
     name = f"{other.model.kind}, {other.model.prior.kind}" if isinstance(against, Mapping | Config) else name
     if other.features.array_rank == config.features.array_rank:
@@ -70,6 +79,15 @@ class _Contender(NamedTuple):
     """Episodes x the class's own queries."""
 
 
+def _for_evidence(declared: Declared, examples: Sequence[Picture], trial: HeldOutClass, budget: Budget) -> Side:
+    """By importance sampling where that is precise, since a sampler takes far longer."""
+    if declared.model.judge is None and getattr(declared.model, "usual_judge", "nuts") == "nuts":
+        side = Side.of(declared.under(named("importance")), examples, trial, budget)
+        if side.summary.fit.converged and getattr(side.summary.fit.log_evidence, "error", np.inf) < _PRECISE_NATS:
+            return side
+    return Side.of(declared.reference(), examples, trial, budget)
+
+
 def _contender(
     name: str,
     scorer: Scorer,
@@ -87,7 +105,7 @@ def _contender(
     if not factor.model.defines("declare"):
         return _Contender(name, "its own learn", scores, None, None, None)
     declared = Declared(factor, scorer.signals(episodes[0]))
-    reference, codes = Side.of(declared.reference(), episodes[0], trial, budget), declared.codes(queries)
+    reference, codes = _for_evidence(declared, episodes[0], trial, budget), declared.codes(queries)
     densities = (scores if factor is scorer else scores_of(factor)) + declared.log_denominators(codes)
     return _Contender(
         name, declared.method(), scores, reference._replace(name=name), codes, densities[:, trial.present]
@@ -141,6 +159,8 @@ def _row(own: _Contender, first: _Contender, present: np.ndarray, seed: int) -> 
         "log_evidence": _figure(own.reference.summary.method if own.reference else "", None),
     }
     is_paired = is_rival and _same_units(first, own)
+    if is_rival and not is_paired:
+        return row
     if own.log_densities is not None:
         base = first.log_densities if is_paired else None
         finite = np.flatnonzero(np.isfinite(own.log_densities + (0 if base is None else base)).all(0))
@@ -182,15 +202,15 @@ def choose(config: Config, trial: HeldOutClass, against: Sequence[Any]) -> Compa
         all(type(other.model) is type(config.model) for _, other in rivals)
         and config.model.prior.kind != "as-declared"
     )
-    named = [(f"the config's {config.model.prior.kind if is_of_priors else config.model.kind}", config), *rivals]
-    usable = [with_usable_inference(own) for _, own in named]
+    configs = [(f"the config's {config.model.prior.kind if is_of_priors else config.model.kind}", config), *rivals]
+    usable = [with_usable_inference(own) for _, own in configs]
     scorers = [trial.fitter.train(own.features, own.model) for own in usable]
     for scorer in scorers:
         trial.teaching = [picture for episode in trial.episodes(scorer) for picture in episode]
-    episodes, budget = trial.episodes(scorers[0]), Budget(config.seed, config.compare.max_seconds / len(named))
+    episodes, budget = trial.episodes(scorers[0]), Budget(config.seed, config.compare.max_seconds / len(configs))
     first, *others = contenders = [
         _contender(name, scorer, config, trial, episodes, budget)
-        for (name, _), scorer in zip(named, scorers, strict=True)
+        for (name, _), scorer in zip(configs, scorers, strict=True)
     ]
     if first.reference is None:
         raise OneshotError(

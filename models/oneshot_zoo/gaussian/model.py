@@ -24,7 +24,7 @@ from oneshot_jax.preprocessing.whitened import WhitenedModel, whitened
 from oneshot_jax.preprocessing.whitening import Whitening
 from oneshot_jax.programs.conjugate import ConjugateModel
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.batches import bucket, in_batches, in_even_batches
+from oneshot_jax.runtime.batches import bucket, in_batches
 from oneshot_jax.runtime.devices import job_map
 from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import as_vectors
@@ -32,7 +32,6 @@ from oneshot_zoo.gaussian import scoring
 from oneshot_zoo.gaussian.looks import LooksProblem
 from oneshot_zoo.priors.blocks import BlockContext, GaussianPrior, Moments, checked
 
-_CLASSES_AT_ONCE = 128
 _DOUBT = 16  # Fewer background pictures than this say little about their mean.
 
 
@@ -48,6 +47,12 @@ def _update(prior: NormalWishart, examples: Float[Array, "examples axes"], weigh
     return prior.update(
         Statistics.of(examples.T[..., None].astype(float), jnp.broadcast_to(weights, examples.T.shape))
     )
+
+
+class _Update(Exact):
+    """An example has nothing to choose, so there is one term."""
+
+    title: ClassVar[str] = "the conjugate update"
 
 
 class Gaussian(ConjugateModel, WhitenedModel):
@@ -128,17 +133,14 @@ class Gaussian(ConjugateModel, WhitenedModel):
         )
 
     def method(self) -> Inference:
-        """With nothing to choose, there is one term."""
-        return self.inference or Exact()
+        return self.inference or _Update()
 
     def examined(self, knowledge: Knowledge, examples: np.ndarray, budget: Budget) -> tuple[Any, Fit]:
-        if self.inference or not isinstance(self.method(), Exact):
+        if not isinstance(self.method(), _Update):
             return super().examined(knowledge, examples, budget)
         posterior = self.learn(knowledge, examples, budget.seed)
         draws = trees.take(self.draw(knowledge, posterior, DRAWS, budget.seed), None)
-        fit = Fit(
-            "the conjugate update", self.as_modes(posterior), draws, log_evidence=LogEvidence(0, 0, is_bound=True)
-        )
+        fit = Fit(_Update.title, self.as_modes(posterior), draws, log_evidence=LogEvidence(0, 0, is_bound=True))
         return posterior, modes.examined(fit, self.problem(knowledge, examples), budget.seed)
 
     def score_modes(self, knowledge: Knowledge, posterior: Any, queries: np.ndarray) -> np.ndarray:
@@ -152,16 +154,9 @@ class Gaussian(ConjugateModel, WhitenedModel):
     def score_many(self, knowledge: Knowledge, posteriors: Sequence[Any], queries: np.ndarray) -> np.ndarray:
         scores = np.full((len(queries), len(posteriors)), -np.inf)
         is_plain = type(self).score is Gaussian.score and not np.ptp(knowledge.prior.freedom)
-        if is_plain and len(posteriors) >= _CLASSES_AT_ONCE // 2:
-            stacked = trees.stack(posteriors)
-
-            def of_all_classes(some: np.ndarray) -> np.ndarray:
-                return in_even_batches(
-                    lambda own: scoring.of_many_classes(knowledge.prior, own, some).T, stacked, _CLASSES_AT_ONCE
-                ).T
-
-            scores = np.array(in_batches(of_all_classes, queries, 512))
-        left = np.flatnonzero(np.isinf(scores).any(0))
+        if is_plain and len(posteriors) >= scoring.CLASSES_AT_ONCE // 2:
+            scores = scoring.of_many_classes(knowledge.prior, posteriors, queries)
+        left = np.flatnonzero(~np.isfinite(scores).all(0))
         each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
         for number, own in zip(
             left, each(lambda n: self.score(knowledge, posteriors[n], queries), left), strict=True
