@@ -36,7 +36,9 @@ class _Given(Messenger):
             if name not in self._ignored:
                 self.log_jacobians[name] = transform.log_abs_det_jacobian(self._free[name], message["value"])
         elif name in self._fixed:
-            message.update(value=self._fixed[name], is_observed=True)
+            # Draws of a discrete site may come as floats, and programs index by them.
+            value = jnp.asarray(self._fixed[name], int if message["fn"].support.is_discrete else None)
+            message.update(value=value, is_observed=True)
         if name in self._ignored:
             message["fn"] = message["fn"].mask(False)
 

@@ -72,7 +72,11 @@ def of_check(check: Check) -> list[Section]:
         sections.append(
             Section(
                 "Predictive checks",
-                plots={"Outside the grey band, a check fails": partial(plots.surprises, rows=rows)},
+                plots={
+                    "Red fails. A prior may be wider than the data, so fails only on the right": partial(
+                        plots.surprises, rows=rows
+                    )
+                },
             )
         )
     if check.ranks:
