@@ -18,6 +18,8 @@ OTHERS = {
         "recognition.predictions:Prediction",
         "recognition.predictions:Predictions",
         "recognition.predictions:Skipped",
+        "recognition.finding:Detection",
+        "recognition.finding:Detections",
         "recognition.recognizer:Match",
         "recognition.recognizer:Assumption",
         "recognition.review:Reviewed",
@@ -27,6 +29,7 @@ OTHERS = {
     ],
     "`oneshot_jax.report.reports`": [
         "report.reports:prediction_report",
+        "report.reports:finding_report",
         "report.reports:examples_report",
         "report.reports:evaluation_report",
     ],

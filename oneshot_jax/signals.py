@@ -44,9 +44,25 @@ class Regions(NamedTuple):
         return self._replace(position=position, descriptor=self.mirrored_descriptor, whole=self.mirrored_whole)
 
 
+class Segments(NamedTuple):
+    """A square grid of patches, and sets of them that may each be a thing. Lengths are in patches."""
+
+    tokens: Float[np.ndarray, "pictures patches dimensions"]
+    colours: UInt8[np.ndarray, "pictures patches bins"]
+    attention: Float[np.ndarray, "pictures patches"]
+    members: UInt8[np.ndarray, "pictures segments bytes"]
+    """A bit for each patch. Padding has none, and comes last."""
+    box: Float[np.ndarray, "pictures segments 4"]
+    persistence: Float[np.ndarray, "pictures segments"]
+    stretch: Float[np.ndarray, " pictures"]
+    """The logarithm of a patch's width over its height, in the picture."""
+    is_boxed: Bool[np.ndarray, " pictures"]
+    """Then every segment is a view of the thing in the box."""
+
+
 def as_vectors(signals: Any) -> Float[np.ndarray, "pictures features"]:
     if isinstance(signals, Bits):
         return signals.unpack().astype(np.float32)
-    if isinstance(signals, Regions):
+    if isinstance(signals, Regions | Segments):
         raise OneshotError("This model takes one vector a picture, and these features give regions.")
     return signals.astype(np.float32, copy=False)

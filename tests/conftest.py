@@ -79,3 +79,14 @@ def cli(monkeypatch, capsys):
         return (stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    from oneshot_jax import OneshotError
+    from oneshot_zoo.features.vit.weights import DINOV2, locate
+
+    try:
+        return locate(DINOV2, "dinov2")
+    except OneshotError:
+        pytest.skip("needs DINOv2's weights, from the cache or the network")

@@ -8,7 +8,7 @@ from typer import Option
 from typer.core import TyperCommand
 lazy from PIL import Image
 
-from oneshot_jax.cli import answering, browsing, cache, comparing, evaluating, machines, teaching
+from oneshot_jax.cli import answering, browsing, cache, comparing, evaluating, finding, machines, teaching
 from oneshot_jax.runtime.errors import OneshotError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -41,6 +41,7 @@ def root(
 
 app.command(cls=_OnceEach)(teaching.learn)
 app.command()(answering.predict)
+app.command()(finding.find)
 app.command()(answering.match)
 app.command()(answering.examples)
 app.command()(answering.embed)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+from jaxtyping import Float, Real
 from PIL import Image
 
 from oneshot_jax.runtime.errors import OneshotError
@@ -48,3 +50,13 @@ def as_box(numbers: str | Iterable[Any], owner: str) -> Box:
         fault = "reversed" if min(box.size) < 0 else "empty"
         raise OneshotError(f"{owner}: the box {box} is {fault}. Its numbers are left, top, right and bottom.")
     return box
+
+
+def overlaps(
+    first: Real[np.ndarray, "first 4"], second: Real[np.ndarray, "second 4"]
+) -> Float[np.ndarray, "first second"]:
+    """Intersection over union."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(0).prod(-1)
+    own, other = ((boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (first, second))
+    return shared / (own[:, None] + other - shared)

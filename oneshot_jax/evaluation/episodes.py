@@ -8,7 +8,9 @@ import numpy as np
 
 from oneshot_jax.config.protocol import Episode, Protocol
 from oneshot_jax.data.pictures import Picture
+from oneshot_jax.evaluation.localisation import LEAST_PROBABILITY, Found, Localisation
 from oneshot_jax.evaluation.results import Entry
+from oneshot_jax.fitting import searching
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.fitting.side_by_side import Job, Scored, run_jobs
 from oneshot_jax.runtime import trees
@@ -21,12 +23,29 @@ class EpisodeRunner:
     def __init__(self) -> None:
         self._signals: dict[Any, dict[bytes, Any]] = defaultdict(dict)
 
-    def _codes(self, scorer: Scorer, pictures: dict[bytes, Picture]) -> Any:
+    def _signals_of(self, scorer: Scorer, pictures: dict[bytes, Picture]) -> Any:
         kept = self._signals[scorer.features, trees.digest(scorer.state)]
         if new := [digest for digest in pictures if digest not in kept]:
             signals = scorer.signals([pictures[digest] for digest in new])
             kept.update((digest, trees.take(signals, row)) for row, digest in enumerate(new))
-        return scorer.encode(trees.stack([kept[digest] for digest in pictures]))
+        return trees.stack([kept[digest] for digest in pictures])
+
+    def _codes(self, scorer: Scorer, pictures: dict[bytes, Picture]) -> Any:
+        return scorer.encode(self._signals_of(scorer, pictures))
+
+    def found(
+        self, scorer: Scorer, protocol: Localisation, episode: Episode, posteriors: Sequence[Any] = ()
+    ) -> Found:
+        """What a search of the episode's scenes gives. `posteriors` stand in for learning its examples."""
+        searching.finder(scorer)
+        things = np.flatnonzero([len(examples) for examples in episode.examples])
+        examples = ({picture.digest: picture for picture in episode.examples[thing]} for thing in things)
+        posteriors = posteriors or scorer.learn_many([self._codes(scorer, own) for own in examples])
+        signals = self._signals_of(
+            scorer, {picture.digest: picture for picture in protocol.scenes(episode).pictures}
+        )
+        found = Found.of(searching.searcher(scorer, posteriors, LEAST_PROBABILITY)(signals))
+        return found._replace(thing=things[found.thing])
 
     def scores(self, scorer: Scorer, episodes: Sequence[Episode]) -> list[np.ndarray]:
         """Each episode's log Bayes factors, queries x classes."""
@@ -68,6 +87,11 @@ def contest(
                 continue
             own = [episode for episode in episodes if episode.control == mistaught]
             is_control, calibrated = bool(position or mistaught), scorer.is_calibrated
-            outcomes = protocol.judge(own, runner.scores(scorer, own), calibrated, is_control)
+            scores: Sequence[Any] = (
+                [runner.found(scorer, protocol, episode) for episode in own]
+                if isinstance(protocol, Localisation)
+                else runner.scores(scorer, own)
+            )
+            outcomes = protocol.judge(own, scores, calibrated, is_control)
             entries += [Entry(mistaught or name, is_control, calibrated, *item) for item in outcomes.items()]
     return entries

@@ -13,6 +13,7 @@ from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.confusion import Confusion
+from oneshot_jax.evaluation.localisation import BOXES, PRESENCE
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.runtime import notebook, trees
 
@@ -162,6 +163,8 @@ class Evaluation:
             "error": self.error,
             "interval": self.interval,
             "calibration_error": self.rows[0].calibration_error,
+            **({"average_precision": 1 - self.error} if self.rows[0].task == BOXES else {}),
+            **({"presence_error": found[0].error} if (found := self.find(task=PRESENCE)) else {}),
             "rows": [row.as_json() for row in self.rows],
             **(self.confusion.as_json() if self.confusion else {}),
             "seconds": self.seconds,

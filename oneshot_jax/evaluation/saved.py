@@ -13,6 +13,7 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.evaluation.controls import controls
 from oneshot_jax.evaluation.episodes import EpisodeRunner, contest
+from oneshot_jax.evaluation.localisation import Localisation
 from oneshot_jax.evaluation.n_way import choice_outcome
 from oneshot_jax.evaluation.results import Entry, Evaluation, rows_of
 from oneshot_jax.fitting.scorer import Scorer
@@ -76,6 +77,18 @@ def _on_learned_labels(recognizer: Recognizer, dataset: Dataset) -> tuple[list[E
     return entries, Confusion.of(learned, truth, posterior.argmax(1))
 
 
+def _on_learned_things(recognizer: Recognizer, dataset: Dataset, protocol: Localisation) -> list[Entry]:
+    lessons: dict[str, Any] = {label: lesson.examples for label, lesson in recognizer.lessons.items()}
+    columns, learned = _learned_as(list(lessons), dataset.classes), list(lessons)
+    labels = [learned[columns[label]] if columns[label] >= 0 else label for label in dataset.labels]
+    episode = protocol.episode(replace(dataset, labels=labels), lessons)
+    found = EpisodeRunner().found(
+        recognizer.scorer, protocol, episode, [one.posterior for one in recognizer.lessons.values()]
+    )
+    outcomes = protocol.judge([episode], [found], True, False)
+    return [Entry(recognizer.config.model.kind, False, True, *item) for item in outcomes.items()]
+
+
 def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]) -> Evaluation:
     """With learned classes, its error on their labels. With none, its protocol on classes it has not seen."""
     if fixed := [key for key in changes if key.partition(".")[0] not in ("protocol", "seed", "data")]:
@@ -90,6 +103,9 @@ def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]
         config.protocol,
         recognizer.scorer,
     )
+    if recognizer.lessons and isinstance(protocol, Localisation) and any(one.box for one in dataset.pictures):
+        rows = rows_of(_on_learned_things(recognizer, dataset, protocol), protocol.headline, {})
+        return Evaluation(config, rows, time.perf_counter() - started)
     if recognizer.lessons:
         entries, confusion = _on_learned_labels(recognizer, dataset)
         return Evaluation(config, rows_of(entries, list, {}), time.perf_counter() - started, confusion=confusion)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from oneshot_jax.data.dataset import Dataset, shuffled_by_group
+from oneshot_jax.data.scenes import Scenes
+from oneshot_jax.fitting import searching
 from oneshot_jax.fitting.calibration import fit_calibration
 from oneshot_jax.fitting.extraction import check_readable, extract
 from oneshot_jax.fitting.scorer import Scorer
@@ -135,6 +137,10 @@ class Fitter:
         if not settings.folds:
             self.known.require(classes=2, pictures=2, purpose="Fitting")
             return self.train(features, model)
+        if isinstance(getattr(model, "base", model), optional.Finds):
+            examples = searching.known_examples(scenes := Scenes(self.known), self.seed)
+            described = replace(self.known.select(np.concatenate(list(examples.values()))), background=())
+            return searching.calibrated(Fitter(described, self.seed).train(features, model), scenes, examples)
         self.known.require(classes=4, pictures=2, purpose="Fitting and calibrating")
         folds = self._folds(model, settings)
         trials, settled = defaultdict(list), model.settled(self._known(features, ())) if len(folds) > 1 else model

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from oneshot_jax.data.scenes import Scenes
 from oneshot_jax.inference.method import Budget, Fit
 from oneshot_jax.model import Model, Plots
 
@@ -101,6 +102,48 @@ class Growable(Protocol):
 class HasParts(Protocol):
     def locate(self, knowledge: Any, posterior: Any, queries: Any) -> np.ndarray | None:
         """Circles to draw on each query: x, y and radius, as in `Regions`."""
+
+
+class Instances(NamedTuple):
+    """What a search found in one picture. Places are in shares of its sides."""
+
+    thing: Int[np.ndarray, " found"]
+    box: Float[np.ndarray, "found 4"]
+    probability: Float[np.ndarray, " found"]
+    parts: Float[np.ndarray, "found parts 3"]
+    """Where each is, and the probability that it is seen."""
+
+
+class Lessons(NamedTuple):
+    """Things that are sought together, each learned from one box."""
+
+    labels: Sequence[str]
+    posteriors: Sequence[Any]
+    sources: Int[np.ndarray, " things"]
+    """The scene that each was learned from."""
+
+
+class Rehearsal(NamedTuple):
+    """Known scenes to search, by their numbers among all."""
+
+    scenes: Scenes
+    numbers: Int[np.ndarray, " pictures"]
+    signals: Any
+    lessons: Sequence[Lessons]
+
+
+@runtime_checkable
+class Finds(Protocol):
+    """Says where things are. It is fitted and calibrated on boxes."""
+
+    def searcher(self, knowledge: Any, posteriors: Sequence[Any]) -> Callable[[Any, float], Instances]:
+        """From one picture's signals and a probability, to all instances that reach it and perhaps others."""
+
+    def rehearsed(self, knowledge: Any, rehearsals: Sequence[Rehearsal], seed: int) -> Any:
+        """The knowledge, with whatever calibrates a search."""
+
+    def from_draws(self, draws: dict[str, np.ndarray]) -> Any:
+        """A posterior to search by, where another inference has learned the thing."""
 
 
 @runtime_checkable

@@ -15,7 +15,7 @@ from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import PathLike, check_writable, write_atomically
-from oneshot_jax.signals import Bits, Regions, as_vectors
+from oneshot_jax.signals import Bits, Regions, Segments, as_vectors
 
 _BLANK = Picture("a blank picture", np.zeros((64, 64, 3), np.uint8))
 
@@ -47,7 +47,7 @@ def check_replaceable(path: PathLike) -> None:
 
 def _from_vectors(scorer: Scorer, vectors: Sequence[Picture]) -> Any:
     like = scorer.signals([_BLANK])
-    width = None if isinstance(like, Regions) else as_vectors(like).shape[1]
+    width = None if isinstance(like, Regions | Segments) else as_vectors(like).shape[1]
     for vector, row in zip(vectors, rows := read_all(Picture.array, vectors), strict=True):
         if len(row) != width:
             its_own = f", or vectors of {width} numbers as its `embed` gives" if width else ""
@@ -69,7 +69,7 @@ def signals_of(scorer: Scorer, pictures: Sequence[Picture]) -> Any:
 
 
 def vectors_of(scorer: Scorer, pictures: Sequence[Picture]) -> list[np.ndarray]:
-    if isinstance(signals := signals_of(scorer, pictures), Regions):
+    if isinstance(signals := signals_of(scorer, pictures), Regions | Segments):
         raise OneshotError("This model's features are sets of regions, and `embed` needs one vector a picture.")
     # A model of vectors centres them, and would do so again when they came back.
     return read_all(scorer.features.prepare, pictures) if scorer.features.array_rank else list(as_vectors(signals))

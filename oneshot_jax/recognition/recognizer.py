@@ -17,7 +17,7 @@ from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.model.optional import Context, Meaning
-from oneshot_jax.recognition import queries, storage
+from oneshot_jax.recognition import finding, queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
 from oneshot_jax.recognition.lessons import (
     Example,
@@ -331,6 +331,12 @@ class Recognizer(storage.Contents):
             self._pictures(pictures),
             skip_broken,
             batch,
+        )
+
+    def find(self, pictures: Any, min_probability: float = 0.5) -> finding.Detections:
+        """The box of every instance of a learned thing that is at least this probable. It needs `scenes`."""
+        return finding.detect(
+            self.scorer, self.lessons, finding.each_once(self._pictures(pictures)), min_probability
         )
 
     def match(self, first: Any, second: Any, prior_odds: float | None = None) -> Match:

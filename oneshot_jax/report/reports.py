@@ -1,16 +1,18 @@
-"""The pages of `evaluate`, `compare`, `check`, `predict` and `examples`."""
+"""The pages of `evaluate`, `compare`, `check`, `predict`, `find` and `examples`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from oneshot_jax.data.pictures import Picture
 from oneshot_jax.evaluation import tables
 from oneshot_jax.evaluation.pairs import Pairs
 from oneshot_jax.evaluation.results import Evaluation, Exhibit, Row, with_interval
 from oneshot_jax.model import Plots, optional
+from oneshot_jax.recognition.finding import Detection
 from oneshot_jax.recognition.recognizer import Prediction, Recognizer
 from oneshot_jax.recognition.review import Review
-from oneshot_jax.report import contact_sheets, plots
+from oneshot_jax.report import boxes, contact_sheets, plots
 from oneshot_jax.report.page import Section, write_page
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.runtime.files import PathLike
@@ -83,6 +85,14 @@ def prediction_report(recognizer: Recognizer, predictions: Sequence[Prediction],
     write_page(
         path, "Predictions", contact_sheets.of_predictions(recognizer, predictions), recognizer.config.table()
     )
+
+
+def finding_report(
+    recognizer: Recognizer, found: Sequence[Detection], searched: Sequence[Picture], path: PathLike
+) -> None:
+    """What `recognizer.find` gave, with the boxes and the matched parts drawn. `searched` may be empty."""
+    sections = boxes.of_detections(found, searched, list(recognizer.labels))
+    write_page(path, "What was found", sections, recognizer.config.table())
 
 
 def examples_report(recognizer: Recognizer, review: Review, path: PathLike) -> None:

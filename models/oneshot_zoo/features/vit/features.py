@@ -40,7 +40,7 @@ def _attended(output: Output, *, count: int) -> Regions:
     return Regions(*regions)
 
 
-class _Pretrained(Features):
+class Pretrained(Features):
     state_type: ClassVar[Any] = np.ndarray
     batch: ClassVar[int] = 4
     costly: ClassVar[bool] = True
@@ -69,7 +69,7 @@ class _Pretrained(Features):
         return load(self.weights, self.family, self.size, self.arithmetic)[1]
 
 
-class _Embedding(_Pretrained):
+class _Embedding(Pretrained):
     framing: Literal["squeeze", "crop", "pad"] = setting(
         "squeeze", "How a picture is made square. crop is DINOv2's own way: the central 7/8 of the shorter side."
     )
@@ -116,7 +116,7 @@ class SiglipEmbedding(_Embedding):
         return self._embedder(state, middle=0)
 
 
-class Dinov2Regions(_Pretrained):
+class Dinov2Regions(Pretrained):
     """The patch tokens that DINOv2's class token attends to most, as regions."""
 
     signal_type: ClassVar[Any] = Regions

@@ -1,0 +1,125 @@
+"""From the evidence for each thing at each segment to boxes with probabilities.
+
+Patches are far from independent, and the segments of a picture overlap, so likelihood ratios alone favour pieces
+of things. Two logistic regressions weigh them with each segment's surroundings: one for the very object that was
+taught, and one for another of its kind.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import expit
+
+from oneshot_jax.data.boxes import overlaps
+from oneshot_jax.model.optional import Instances
+from oneshot_jax.runtime import trees
+from oneshot_zoo.common.grids import covers, unit
+from oneshot_zoo.scenes.candidates import Scene, Traits, mirror_order
+from oneshot_zoo.scenes.things import Evidence, Spread, Thing
+
+SHAPE_TERMS = ("parts", "proportion")
+OBJECT_TERMS = (
+    *("look", "best_look", "colour", "colour_around", "enclosed", *SHAPE_TERMS),
+    *("size", "fill", "sides_cut", "look_blends", "colour_blends"),
+)
+KIND_TERMS = ("look", "best_look", "enclosed", "parts", "size", "thinness", "persistence", "closure", "leak")
+_KIND_CEILING = 0.6  # Of the odds from being of the right kind, so that the very object always comes first.
+_SAME_INSTANCE, _VOTERS, _NESTED = 0.3, 0.45, 0.8  # Overlaps.
+_MOST_INSTANCES = 30
+
+Terms = Mapping[str, Float[np.ndarray, "#things #segments"]]
+
+
+class Weights(NamedTuple):
+    """Each begins with its intercept."""
+
+    same_object: Float[np.ndarray, " object_terms+1"]
+    same_kind: Float[np.ndarray, " kind_terms+1"]
+    final: Float[np.ndarray, " 3"]
+    """Of a chosen segment's log odds, and of its being nested with a likelier one."""
+
+
+class Chosen(NamedTuple):
+    thing: np.ndarray
+    segment: np.ndarray
+    box: Float[np.ndarray, "chosen 4"]
+    """In shares of the picture's sides."""
+    terms: Float[np.ndarray, "chosen 2"]
+
+
+def _weighed(weights: np.ndarray, names: Sequence[str], terms: Terms) -> np.ndarray:
+    return weights[0] + sum(weight * terms[name] for weight, name in zip(weights[1:], names, strict=True))
+
+
+def log_odds(weights: Weights, terms: Terms) -> Float[np.ndarray, "things segments"]:
+    """That the segment is the thing, and neither background nor another taught thing."""
+    odds = np.exp(_weighed(weights.same_object, OBJECT_TERMS, terms).clip(-30, 30), dtype=float)
+    odds += _KIND_CEILING * expit(_weighed(weights.same_kind, KIND_TERMS, terms))
+    return np.log(odds / (1 + (odds.sum(0) - odds)))
+
+
+def choose(
+    segments: Float[np.ndarray, "segments 4"], odds: Float[np.ndarray, "things segments"], least: float
+) -> Chosen:
+    """Each thing's best segments that do not overlap, down to log odds of `least`. Near rivals refine the box."""
+    shared, areas = overlaps(segments, segments), (segments[:, 2:] - segments[:, :2]).prod(1)
+    nested = shared / (1 + shared) * (areas[:, None] + areas) > _NESTED * np.minimum(areas[:, None], areas)
+    left, is_nested, things, found = odds.copy(), np.zeros(odds.shape, bool), np.arange(len(odds)), []
+    for _ in range(_MOST_INSTANCES):
+        things = things[left[things].max(1) > least]
+        best = left[things].argmax(1)
+        top = left[things, best]
+        votes = np.exp((left[things] - top[:, None]) / 1.5) * (shared[best] > _VOTERS)
+        boxes = votes @ segments / votes.sum(1, keepdims=True)
+        found.append(Chosen(things, best, boxes, np.c_[top, is_nested[things, best]]))
+        if not len(things):
+            break
+        left[things] = np.where(shared[best] > _SAME_INSTANCE, -np.inf, left[things])
+        is_nested[things] |= nested[best]
+    return trees.concatenate(found)
+
+
+class Search:
+    def __init__(self, spreads: Traits[Spread], things: Sequence[Thing], occlusion: float):
+        self._spreads, self._occlusion = spreads, occlusion
+        self._means = trees.stack([thing.means for thing in things])
+
+    def terms(self, scene: Scene) -> tuple[Terms, Evidence]:
+        # The weights are fitted at one example, so more of them move the means and leave the variances.
+        evidence = Evidence.of(self._spreads, self._means, 1, scene.traits)
+        form, colour_around = scene.surroundings
+        likeness, half = (
+            np.exp(8 * unit(self._means.look) @ scene.tokens.T),
+            (scene.box[:, 2:] - scene.box[:, :2]) / 2,
+        )
+        inside, near = (likeness @ covers(box, scene.side).T for box in (scene.box, scene.box + np.c_[-half, half]))
+        return form | {
+            "look": evidence.look,
+            "best_look": evidence.look.max(1, keepdims=True),
+            "colour": evidence.colour,
+            "colour_around": self._spreads.colour.log_ratio(self._means.colour, 1, colour_around),
+            "parts": np.logaddexp(*evidence.parts(self._occlusion)),
+            "proportion": np.arcsinh(evidence.proportion),
+            "enclosed": inside / near,  # The share, of what looks like the thing near the box, that is in it.
+        }, evidence
+
+    def _parts(self, evidence: Evidence, chosen: Chosen) -> Float[np.ndarray, "chosen parts 3"]:
+        own = evidence._replace(each_part=evidence.each_part[:, :, chosen.thing, chosen.segment])
+        count, is_mirrored = len(own.each_part), own.parts(self._occlusion).argmax(0)[:, None]
+        cells, side = np.where(is_mirrored, mirror_order(count), np.arange(count)), round(count**0.5)
+        ratios = own.each_part[cells, is_mirrored, np.arange(len(cells))[:, None]]
+        start, end = chosen.box[:, None, :2], chosen.box[:, None, 2:]
+        places = start + (end - start) * (np.stack([cells % side, cells // side], -1) + 0.5) / side
+        return np.dstack([places, expit(ratios + np.log(1 / self._occlusion - 1))])
+
+    def instances(self, weights: Weights, scene: Scene, least: float) -> Instances:
+        terms, evidence = self.terms(scene)
+        with np.errstate(divide="ignore"):
+            bar = (np.log(least) - np.log1p(-least) - weights.final[0] - max(weights.final[2], 0)) / weights.final[
+                1
+            ]
+        chosen = choose(scene.box / scene.side, log_odds(weights, terms), bar)
+        probability = expit(weights.final[0] + chosen.terms @ weights.final[1:])
+        return Instances(chosen.thing, chosen.box.clip(0, 1), probability, self._parts(evidence, chosen))
