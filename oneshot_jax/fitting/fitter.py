@@ -39,6 +39,11 @@ def held_out_classes(
     return [fold[np.argsort(groups[fold], kind="stable")] for fold in folds]
 
 
+def _needs_calibrating(model: Model, settings: "CalibrationSettings") -> bool:
+    calibrates_itself = isinstance(model, optional.LearnsTogether) and model.has_fast_path()
+    return bool(settings.folds) and not calibrates_itself
+
+
 class Fitter:
     """Fits on one set of known classes, reusing features and earlier fits wherever they are the same."""
 
@@ -65,7 +70,7 @@ class Fitter:
         return held_out_classes(self.known.groups, settings, self.seed, isinstance(model, optional.Grouped))
 
     def _never_trained_on(self, model: Model, settings: "CalibrationSettings") -> tuple[int, ...]:
-        folds = self._folds(model, settings) if settings.folds else []
+        folds = self._folds(model, settings) if _needs_calibrating(model, settings) else []
         return tuple(folds[0]) if len(folds) == 1 else ()
 
     def _without(self, numbers: tuple[int, ...]) -> Dataset:
@@ -134,7 +139,7 @@ class Fitter:
         return answer
 
     def _fit(self, features: Features, model: Model, settings: "CalibrationSettings") -> Scorer:
-        if not settings.folds:
+        if not _needs_calibrating(model, settings):
             self.known.require(classes=2, pictures=2, purpose="Fitting")
             return self.train(features, model)
         if isinstance(getattr(model, "base", model), optional.Finds):

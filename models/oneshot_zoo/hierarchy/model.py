@@ -40,7 +40,7 @@ class Hierarchy(Model):
     """Infers the centre and scale of the taught classes' domain, and whether they are objects or kinds.
 
     Known labels are `kind`, `domain/kind` or `domain/kind/object`. It calibrates itself on episodes from those
-    domains, so set `calibration.folds` to 0.
+    domains, so `[calibration]` does not apply.
     """
 
     knowledge_type: ClassVar[Any] = Knowledge

@@ -83,9 +83,11 @@ def sortings(means: Float[np.ndarray, "classes axes"], object_prior: float) -> l
             each = (
                 len(sizes) * np.log(alpha) + _log_gamma(alpha) - _log_gamma(alpha + count) + _log_gamma(sizes).sum()
             )
-            total = np.logaddexp.reduce(each)
+            total = float(np.logaddexp.reduce(each))
             new = np.exp(each - total) @ (alpha / (alpha + count))
-            found.append(Sorting(OBJECT, kinds, np.log(object_prior / len(alpha)) + total, count * new / (1 - new)))
+            found.append(
+                Sorting(OBJECT, kinds, math.log(object_prior / len(alpha)) + total, count * new / (1 - new))
+            )
     return found
 
 

@@ -33,7 +33,7 @@ def _log_uniform(least: int, most: int, rng: np.random.Generator) -> int:
 
 
 def _shuffled[T](items: Sequence[T], rng: np.random.Generator) -> list[T]:
-    return [items[place] for place in rng.permutation(len(items))]
+    return [items[place] for place in rng.permutation(len(items)).tolist()]
 
 
 def _shots(ways: int, rng: np.random.Generator) -> list[int]:

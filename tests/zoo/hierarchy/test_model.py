@@ -11,7 +11,6 @@ from oneshot_jax.evaluation.metrics import calibration_error
 CONFIG = {
     "features": {"kind": "vectors"},
     "model": {"kind": "hierarchy", "episodes": 400, "steps": 300},
-    "calibration": {"folds": 0},
 }
 
 
