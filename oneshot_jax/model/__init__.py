@@ -97,8 +97,8 @@ class Model(Plugin):
 
     group: ClassVar[str] = "models"
     function_kind: ClassVar[str | None] = "program"
-    knowledge_type: ClassVar[Any]
-    posterior_type: ClassVar[Any]
+    knowledge_type: ClassVar[Any] = np.ndarray | dict[str, np.ndarray] | None
+    posterior_type: ClassVar[Any] = np.ndarray | dict[str, np.ndarray] | None
     named_priors: ClassVar[tuple[type[Prior], ...]] = ()
     """Any that it takes, where the type of `prior` does not say."""
     usual_inference: ClassVar[str] = "importance"

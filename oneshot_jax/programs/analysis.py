@@ -1,7 +1,7 @@
 """From a fitted model to its `Program`: finding which latents are independent, and what is wrong with a bad one."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +76,12 @@ def _analysed(model: Any, knowledge: Any, examples: Any) -> Structure:
     return guess if guess and _are_independent(replace(density.program, structure=guess).given(two)) else structure
 
 
+def refuse_numpy(model: Any, error: Exception) -> NoReturn:
+    with explained(name_of(model)):
+        advice = TypeError("it must use jax.numpy, not NumPy or `if`, on its sites and examples")
+        raise advice.with_traceback(error.__traceback__) from error
+
+
 def _cached(model: Any, knowledge: Any, examples: Any) -> Structure | None:
     leaves, layout = jax.tree.flatten((knowledge, trees.take(examples, slice(1))))
     key = model, layout, tuple(np.shape(leaf) for leaf in leaves)
@@ -85,10 +91,7 @@ def _cached(model: Any, knowledge: Any, examples: Any) -> Structure | None:
                 _structures[key] = _analysed(model, knowledge, examples)
             except jax.errors.JAXTypeError as error:
                 if knowledge is None:
-                    with explained(name_of(model)):
-                        raise TypeError(
-                            "it must use jax.numpy, not NumPy or `if`, on its sites and examples"
-                        ).with_traceback(error.__traceback__) from error
+                    refuse_numpy(model, error)
                 _structures[key] = None
     return _structures[key]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,12 @@ from oneshot_jax.inference.method import Sites
 from oneshot_jax.model import optional
 from oneshot_jax.programs.structure import Role, Site, Structure, bijection
 from oneshot_jax.runtime import trees
+
+
+class Choice(NamedTuple):
+    """In place of a discrete site's value: its place among those that the site may take."""
+
+    place: Any
 
 
 class _Given(Messenger):
@@ -35,6 +41,9 @@ class _Given(Messenger):
             message.update(value=transform(self._free[name]), is_observed=True)
             if name not in self._ignored:
                 self.log_jacobians[name] = transform.log_abs_det_jacobian(self._free[name], message["value"])
+        elif isinstance(choice := self._fixed.get(name), Choice):
+            value = jnp.ravel(message["fn"].enumerate_support(False))[choice.place]
+            message.update(value=jnp.broadcast_to(value, message["fn"].batch_shape), is_observed=True)
         elif name in self._fixed:
             # Draws of a discrete site may come as floats, and programs index by them.
             value = jnp.asarray(self._fixed[name], int if message["fn"].support.is_discrete else None)
@@ -144,8 +153,10 @@ class Conditioned:
             )
         return total + sum(self._by_block(sites[name], own) for name, own in given.log_jacobians.items())
 
-    def terms(self, point: Point, ignored: Collection[str] = ()) -> Float[Array, " blocks"]:
-        return self._log_density(self._free(point), {}, ignored).astype(point.dtype)
+    def terms(
+        self, point: Point, ignored: Collection[str] = (), fixed: Sites | None = None
+    ) -> Float[Array, " blocks"]:
+        return self._log_density(self._free(point), fixed or {}, ignored).astype(point.dtype)
 
     def prior_point(self, key: PRNGKeyArray) -> Point:
         trace, rows = self.trace(None, key), []

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +16,7 @@ from oneshot_jax.preprocessing.whitening import Whitening
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.signals import as_vectors
-lazy from oneshot_jax.programs.analysis import program_of
+lazy from oneshot_jax.programs.analysis import program_of, refuse_numpy
 lazy from oneshot_jax.programs.parameters import fit_params, sampled_classes
 lazy from oneshot_jax.programs.simulation import Unobserved
 lazy from oneshot_jax.programs.structure import Role
@@ -62,7 +63,10 @@ class FunctionModel(WhitenedModel):
             self._encoded(whitening, trees.take(known.signals, rows.ravel())).reshape(*rows.shape, -1)
             for rows in sampled_classes(known)
         ]
-        return knowledge._replace(params=fit_params(program, groups))
+        try:
+            return knowledge._replace(params=fit_params(program, groups))
+        except jax.errors.JAXTypeError as error:
+            refuse_numpy(self, error)
 
     def _encoded(self, whitening: Whitening | None, signals: Any) -> Float[np.ndarray, "pictures dimensions"]:
         return as_vectors(signals) if whitening is None else whitened(whitening, signals)

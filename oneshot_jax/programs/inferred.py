@@ -48,6 +48,13 @@ def _start(density: Conditioned, points: np.ndarray | None) -> Gaussian:
     return Gaussian(mean, scale, np.log(scale).sum(0))
 
 
+def _log_marginals(program: Program, probe: Posterior[Any], codes: Any) -> Float[np.ndarray, "pictures 2"]:
+    none = trees.take(probe.examples, slice(0))
+    return in_even_batches(
+        functools.partial(predictive.log_integrals, program, none, None, probe.approximation), codes, _QUERIES
+    )
+
+
 class Inferred(Model):
     """A model's declaration, in the place of any fast path that it has."""
 
@@ -101,7 +108,8 @@ class Inferred(Model):
         program = program_of(self.base, base, codes)
         self.method(program)
         check_finite(program.given(probe := trees.take(codes, slice(1))))
-        return Knowledge(base, self._learned(program, Importance(), [probe], [None], 0)[0])
+        (learned,) = self._learned(program, Importance(), [probe], [None], 0)
+        return Knowledge(base, learned._replace(log_evidence=_log_marginals(program, learned, probe)[0]))
 
     def encode(self, knowledge: Knowledge[Any, Any], signals: Any) -> Encoded:
         return self.encoded(knowledge, self.base.encode(knowledge.base, signals))
@@ -109,13 +117,11 @@ class Inferred(Model):
     def encoded(self, knowledge: Knowledge[Any, Any], codes: Any) -> Encoded:
         """From the base model's codes."""
         program, probe = self.program(knowledge), knowledge.probe
-        none = trees.take(probe.examples, slice(0))
         is_same = program.given(probe.examples).shape == probe.approximation.mean.shape
         if is_same:
-            alone = functools.partial(predictive.log_integrals, program, none, None, probe.approximation)
-            found = in_even_batches(alone, trees.concatenate([probe.examples, codes]), _QUERIES)
-            (now, error), then = found[0], probe.log_evidence
-            is_same = abs(now - then[0]) < 0.05 + 1e-4 * abs(then[0]) + 8 * (error + then[1]) + (then[1] > 0.2) * 20
+            found = _log_marginals(program, probe, trees.concatenate([probe.examples, codes]))
+            (now, error), (then, earlier_error) = found[0], probe.log_evidence
+            is_same = abs(now - then) < 0.05 + 1e-4 * abs(then) + 4 * (error + earlier_error)
         if not is_same:
             raise OneshotError(
                 f"The program '{name_of(self.base)}' has changed since this model was fitted. Fit it again."

@@ -50,6 +50,8 @@ class Site(NamedTuple):
     """Of a continuous latent's unconstrained value."""
     plates: tuple[tuple[int, str], ...]
     """Axes of its value, and the plates that they run over."""
+    choices: int = 0
+    """The number of values that each entry of a discrete one has."""
     block_axis: int | None = None
 
     @property
@@ -135,10 +137,10 @@ def _role(message: dict[str, Any]) -> Role:
     return Role.DISCRETE
 
 
-def _described(message: dict[str, Any]) -> tuple[Role, Shape, Shape, tuple[tuple[int, str], ...], int]:
+def _described(message: dict[str, Any]) -> tuple[Role, Shape, Shape, tuple[tuple[int, str], ...], int, int]:
     role, shape, own = _role(message), np.shape(message["value"]), message["fn"]
     if role is Role.PARAM:
-        return role, shape, shape, (), 0
+        return role, shape, shape, (), 0, 0
     if role is Role.OBSERVED:
         try:
             if (
@@ -154,7 +156,8 @@ def _described(message: dict[str, Any]) -> tuple[Role, Shape, Shape, tuple[tuple
     plates = tuple((len(terms) + frame.dim, frame.name) for frame in message["cond_indep_stack"])
     shape = terms if role is Role.FACTOR else shape
     free = bijection(own).inverse_shape(shape) if role is Role.CONTINUOUS else shape
-    return role, shape, free, plates, max((-frame.dim for frame in message["cond_indep_stack"]), default=0)
+    choices = len(own.enumerate_support(False)) if role is Role.DISCRETE else 0
+    return role, shape, free, plates, choices, max((-frame.dim for frame in message["cond_indep_stack"]), default=0)
 
 
 def find_structure(name: str, declare: Callable[[Any, Any], Any], knowledge: Any, examples: Any) -> Structure:
@@ -179,10 +182,10 @@ def find_structure(name: str, declare: Callable[[Any, Any], Any], knowledge: Any
             "Use one site in a numpyro.plate, in place of a loop."
         )
     sites = tuple(
-        Site(site, role, Extent.of(shape, three[site][1]), Extent.of(free, three[site][2]), plates)
-        for site, (role, shape, free, plates, _) in two.items()
+        Site(site, role, Extent.of(shape, three[site][1]), Extent.of(free, three[site][2]), plates, choices)
+        for site, (role, shape, free, plates, choices, _) in two.items()
     )
-    structure = Structure(sites, max((own[4] for own in two.values()), default=0))
+    structure = Structure(sites, max((own[-1] for own in two.values()), default=0))
     if not structure.having(Role.OBSERVED, Role.FACTOR):
         raise OneshotError(
             f"The program '{name}' has no observed site: "

@@ -61,8 +61,21 @@ def _described(examples: Iterable[Example]) -> list[dict[str, Any]]:
     return [{"name": file_name(example.name), "box": example.box} for example in examples]
 
 
+def _check_reopens(model: Any, layout: Any, tree: Any) -> None:
+    try:
+        trees.unflatten(layout, trees.flatten(tree, "it"), "it")
+    except KeyError as error:
+        raise OneshotError(
+            f"The model '{model.kind}' could not be opened again, so was not saved: no type describes {error}. "
+            "Set its knowledge_type and posterior_type, and annotate what its encode returns."
+        ) from error
+
+
 def write(path: PathLike, contents: Contents) -> None:
     scorer, known = contents.scorer, contents.known
+    _check_reopens(scorer.model, scorer.model.knowledge_type, scorer.knowledge)
+    for lesson in list(contents.lessons.values())[:1]:
+        _check_reopens(scorer.model, scorer.model.posterior_type, lesson.posterior)
     parts = {
         "state": scorer.state,
         "knowledge": scorer.knowledge,

@@ -35,9 +35,13 @@ def _looped(equation: Any) -> Any:
 
 def _rewritten(part: Any) -> Any:
     """A jaxpr, or any parameter that may hold some. It is the same object if nothing in it changes."""
-    if type(part) in (tuple, list):
+    if isinstance(part, tuple | list):
         items = [_rewritten(item) for item in part]
-        return part if all(new is old for new, old in zip(items, part, strict=True)) else type(part)(items)
+        return (
+            part
+            if all(new is old for new, old in zip(items, part, strict=True))
+            else getattr(part, "_make", type(part))(items)
+        )
     if isinstance(part, core.JaxprEqn):
         if part.primitive.name in _PRIMITIVES:
             return _looped(part)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from oneshot_jax.config import shipped
@@ -33,8 +32,8 @@ def _with_model(config: Config, table: dict[str, Any]) -> Config:
     """It whitens as the config's model does, where both do, so that their densities can be compared."""
     other = config.with_changes({"model": table})
     shared = (WhitenedModel.model_fields.keys() - Model.model_fields.keys()) | {"whiten"}
-    kept = {name: value for name, value in config.model if name in shared and hasattr(other.model, name)}
-    return config.with_changes({"model": table | kept})
+    settings = {name: value for name, value in config.model if name in shared and hasattr(other.model, name)}
+    return config.with_changes({"model": table | settings})
 
 
 def _rival(config: Config, against: Any) -> tuple[str, Config]:
@@ -74,7 +73,7 @@ class _Contender(NamedTuple):
     scores: np.ndarray
     """Episodes x queries, by its own inference."""
     reference: Side | None
-    codes: Any
+    units: list[np.ndarray]
     log_densities: np.ndarray | None
     """Episodes x the class's own queries."""
 
@@ -103,18 +102,23 @@ def _contender(
 
     scores, factor = scores_of(scorer), scorer.factor(config.compare.factor)
     if not factor.model.defines("declare"):
-        return _Contender(name, "its own learn", scores, None, None, None)
+        return _Contender(name, "its own learn", scores, None, [], None)
     declared = Declared(factor, scorer.signals(episodes[0]))
     reference, codes = _for_evidence(declared, episodes[0], trial, budget), declared.codes(queries)
     densities = (scores if factor is scorer else scores_of(factor)) + declared.log_denominators(codes)
     return _Contender(
-        name, declared.method(), scores, reference._replace(name=name), codes, densities[:, trial.present]
+        name,
+        declared.method(),
+        scores,
+        reference._replace(name=name),
+        declared.units(codes),
+        densities[:, trial.present],
     )
 
 
 def _same_units(first: _Contender, other: _Contender) -> bool:
     """Densities of different codes, such as whitened and plain ones, cannot be compared."""
-    own, theirs = (jax.tree.leaves(one.codes) for one in (first, other))
+    own, theirs = first.units, other.units
     alike = (a.shape == b.shape and np.allclose(a, b, atol=1e-4) for a, b in zip(own, theirs, strict=False))
     return bool(own) and len(own) == len(theirs) and all(alike)
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from numpyro.distributions import constraints
 
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.inference import modes
@@ -41,6 +43,15 @@ def _log_likelihoods(density: Conditioned, draws: Sites) -> Array:
 @brief
 def _log_priors(density: Conditioned, draws: Sites) -> Sites:
     return jax.vmap(density.log_priors)(draws)
+
+
+@program_kernel
+@brief
+def _observed(density: Conditioned) -> list[Array]:
+    trace = density.trace(jnp.zeros(density.shape), jax.random.key(0))
+    messages = [trace[site.name] for site in density.structure.having(Role.OBSERVED)]
+    is_sphere = jnp.array([own["fn"].support is constraints.sphere for own in messages]).any()
+    return [jnp.sort(jnp.concatenate([jnp.zeros(0), *(jnp.ravel(own["value"]) for own in messages)])), is_sphere]
 
 
 class Declared:
@@ -90,6 +101,10 @@ class Declared:
         """What its Bayes factors divide by, in its declaration's units: nothing, if that is already a ratio."""
         inferred = self.under(named("importance")).for_scorer(codes)
         return inferred.log_marginal[:, 0] if isinstance(inferred, Encoded) else np.zeros(trees.length(codes))
+
+    def units(self, codes: Any) -> list[np.ndarray]:
+        """What it observes, which a program may have transformed. Densities compare only if these are equal."""
+        return _observed(self.program.given(codes[:2])) if isinstance(codes, np.ndarray) else jax.tree.leaves(codes)
 
     def shared(self, draws: Sites) -> Sites:
         """Without the latents that belong to single examples."""

@@ -95,6 +95,11 @@ def with_numpy(examples):
     numpyro.sample("example", Normal(np.exp(numpyro.sample("mean", Normal())), 1), obs=examples)
 
 
+def with_numpy_on_a_param(examples):
+    scale = np.sqrt(numpyro.param("variance", 1.0))
+    numpyro.sample("example", Normal(numpyro.sample("mean", Normal()), scale), obs=examples)
+
+
 @pytest.mark.parametrize(
     ("program", "message"),
     [
@@ -105,6 +110,7 @@ def with_numpy(examples):
         (outside_support, "not finite at the site 'example'"),
         (endless, "site 'count'.*cannot be summed"),
         (looping, "site 'example2'.*plate"),
+        (with_numpy_on_a_param, r"np.sqrt.*jax.numpy"),
         (with_numpy, r"np.exp.*jax.numpy"),
     ],
 )

@@ -36,8 +36,10 @@ def test_saved_models_go_on_giving_their_scores(path):
 def test_every_model_has_a_fixture():
     from oneshot_jax.runtime import registry
 
-    kinds = {model_file.read(path)[0]["config"]["model"]["kind"] for path in FIXTURES.glob("format*/*.safetensors")}
-    assert kinds == set(registry.names("models"))
+    paths = (FIXTURES / f"format{model_file.FORMAT}").glob("*.safetensors")
+    kinds = {model_file.read(path)[0]["config"]["model"]["kind"] for path in paths}
+    # Those that are only functions are saved as any program is.
+    assert kinds == {name for name in registry.names("models") if isinstance(registry.load("models", name), type)}
 
 
 @pytest.mark.parametrize(

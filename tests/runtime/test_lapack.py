@@ -12,5 +12,7 @@ def test_large_batches_inside_loops_become_small_ones_with_the_same_values():
     safe = serial_lapack(lambda batches: jax.lax.map(jnp.linalg.cholesky, batches))
     assert_allclose(jax.jit(safe)(matrices), np.linalg.cholesky(matrices), atol=1e-4)
     calls = [line for line in str(jax.make_jaxpr(safe)(matrices)).splitlines() if "= cholesky" in line]
-    assert calls
+    inverses = str(jax.make_jaxpr(serial_lapack(jnp.linalg.inv))(matrices[0]))
+    calls += [line for line in inverses.splitlines() if "= triangular_solve" in line]
+    assert len(calls) > 2
     assert not any("500" in line for line in calls)

@@ -16,6 +16,8 @@ from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import float64, kernel
 
 CLASSES_AT_ONCE = 128
+MOST_FREEDOM = 5000
+"""Past this, terms of a product are so near 1 that float32 loses them."""
 _AXES_A_LOGARITHM = 16
 
 

@@ -129,9 +129,10 @@ def test_each_sort_of_class_gets_its_own_idea_of_the_same():
 def test_many_classes_at_once_score_as_each_does_alone_even_where_products_overflow(recognizer):
     scorer, codes = recognizer.scorer, np.random.default_rng(1).normal(size=(80, 12)).astype(np.float32)
     posteriors = [scorer.learn(codes[number : number + 1 + number % 3]) for number in range(70)]
-    for queries in (codes[72:], 1e4 * codes[72:]):
-        alone = np.stack([scorer.raw(posterior, queries) for posterior in posteriors], 1)
-        assert_allclose(scorer.raw_many(posteriors, queries), alone, rtol=1e-4, atol=2e-3)
+    certain = [own._replace(freedom=1e6 * own.freedom, rate=1e6 * own.rate) for own in posteriors]
+    for queries, own in [(codes[72:], posteriors), (1e4 * codes[72:], posteriors), (codes[72:], certain)]:
+        alone = np.stack([scorer.raw(posterior, queries) for posterior in own], 1)
+        assert_allclose(scorer.raw_many(own, queries), alone, rtol=1e-4, atol=2e-3)
 
 
 def test_drawing_again_compiles_nothing(recognizer):
