@@ -1,6 +1,7 @@
 """Finding and reading a config."""
 
 import itertools
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -39,7 +40,8 @@ def load_config(config: Config | Mapping[str, Any] | PathLike, changes: Mapping[
         return config.with_changes(changes or {})
     if isinstance(config, Mapping):
         return parse(config, "config", Origin(), changes or {})
-    if shipped.is_model(config):
+    # A shipped model may share the name of the config that it was fitted by.
+    if shipped.is_model(config) and (os.path.isfile(config) or str(config) not in shipped.configs()):
         raise OneshotError(f"{config}: a saved model, where a config is needed.")
     path = shipped.find(config, shipped.configs(), "config")
     table, origin = _read(path, str(config)), Origin(path.parent)
