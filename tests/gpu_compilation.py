@@ -14,6 +14,7 @@ import pytest
 
 # Lazy, since conftest.py sets JAX's environment after this is loaded.
 lazy import jax
+lazy from jax._src.config import enable_compilation_cache
 lazy from jax.experimental import topologies
 
 lazy from oneshot_jax.runtime import kernels
@@ -76,7 +77,11 @@ class Check:
         result = yield
         while self.waiting:
             place, function, arguments, x64 = self.waiting.pop()
-            with mock.patch.object(jax, "default_backend", return_value="gpu"), jax.enable_x64(x64):
+            with (
+                mock.patch.object(jax, "default_backend", return_value="gpu"),
+                jax.enable_x64(x64),
+                enable_compilation_cache(False),
+            ):
                 self.jitted(function).lower(*arguments).compile()
             self.compiled.append(place)
         return result
