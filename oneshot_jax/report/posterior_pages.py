@@ -61,7 +61,7 @@ def _as_text(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
     def cell(value: Any) -> str:
         if isinstance(value, bool):
             return VERDICTS[value]
-        return "" if value is None else f"{value:.3g}" if isinstance(value, float) else printable(value)
+        return "" if value is None else f"{value:.3g}" if isinstance(value, float) else printable(str(value))
 
     return [{heading.replace("_", " "): cell(value) for heading, value in row.items()} for row in rows]
 
