@@ -27,7 +27,9 @@ def saved(taught, tmp_path):
 @pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("format*/*.safetensors")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_saved_models_go_on_giving_their_scores(path):
+def test_saved_models_go_on_giving_their_scores(path, request):
+    if path.stem == "star":
+        request.getfixturevalue("dinov2")
     recorded, recognizer = np.load(path.with_suffix(".npz")), oneshot.load(path)
     np.testing.assert_allclose(factors(recognizer, recorded["queries"]), recorded["scores"], rtol=1e-3, atol=1e-2)
     assert recognizer.learn("first", recorded["queries"][0]).labels == {"first": 2, "second": 1}
