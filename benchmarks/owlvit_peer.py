@@ -8,17 +8,17 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
-from transformers import OwlViTForObjectDetection, OwlViTProcessor
-from transformers.image_transforms import center_to_corners_format
+lazy import torch
+lazy from transformers import OwlViTForObjectDetection, OwlViTProcessor
+lazy from transformers.image_transforms import center_to_corners_format
 
 NAME = "google/owlvit-base-patch32"
 
 
-@torch.no_grad()
 def main(paths):
     torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
     processor, network = OwlViTProcessor.from_pretrained(NAME), OwlViTForObjectDetection.from_pretrained(NAME)
     head = network.eval().class_head
     for path in paths:
