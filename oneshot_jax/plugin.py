@@ -84,6 +84,12 @@ class Settings(BaseModel):
             value = {"kind": cls.function_kind, cls.function_kind: value}
         if not isinstance(value, dict):
             return handler(value)
+        if issubclass(cls, Plugin):
+            origin = info.context or Origin()
+            if inspect.isabstract(cls) or vars(cls).get("is_family"):
+                found, implied = _named_class(cls, value.get("kind"), origin)
+                return found.model_validate(value | implied, context=origin)
+            value = {"kind": value.get("kind") or registry.name_of(cls.group, cls)} | value
         # A table that names no kind keeps its default's.
         for key, field in cls.model_fields.items():
             given, usual = value.get(key), field.default
@@ -93,12 +99,6 @@ class Settings(BaseModel):
                 and given.get("kind") in (None, usual.get("kind"))
             ):
                 value = value | {key: usual | given}
-        if issubclass(cls, Plugin):
-            origin = info.context or Origin()
-            if inspect.isabstract(cls) or vars(cls).get("is_family"):
-                found, implied = _named_class(cls, value.get("kind"), origin)
-                return found.model_validate(value | implied, context=origin)
-            value = {"kind": value.get("kind") or registry.name_of(cls.group, cls)} | value
         for key in value.keys() - cls.model_fields.keys():
             raise _bad_key(key, f"no such setting. {suggestion(key, cls.model_fields)}")
         for key in value:

@@ -5,7 +5,7 @@ import struct
 import sys
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
+from PIL import ExifTags, Image, ImageFile
 lazy import pillow_heif
 
 from oneshot_jax.data import levels
@@ -34,9 +34,6 @@ _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" e
 
 def opened(content: bytes) -> ImageFile.ImageFile:
     """With only its header read."""
-    if content.startswith(b"\xff\xd8\xff"):
-        # `Image.open` would refuse the largest photos before they could be shrunk.
-        return JpegImagePlugin.jpeg_factory(io.BytesIO(content))
     if is_heif := content[4:8] == b"ftyp":
         pillow_heif.register_heif_opener()
     image = Image.open(io.BytesIO(content), formats=("AVIF", "HEIF") if is_heif else _FORMATS)

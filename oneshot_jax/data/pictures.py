@@ -120,7 +120,10 @@ class Picture:
         except UnidentifiedImageError:
             raise OneshotError(f"{name}: empty, or not a picture in a format that can be read.") from None
         except Image.DecompressionBombError as error:
-            raise OneshotError(f"{name}: has more pixels than PIL.Image.MAX_IMAGE_PIXELS allows.") from error
+            raise OneshotError(
+                f"{name}: has more pixels than PIL.Image.MAX_IMAGE_PIXELS allows. "
+                "Set that to None, as the command line does: our own limit then applies."
+            ) from error
         except Exception as error:  # Decoders meet damage with errors of every type.
             raise OneshotError(
                 f"{name}: cannot be read: {str(error).rstrip('.') or type(error).__name__}."

@@ -370,7 +370,8 @@ def test_the_reference_white_of_high_dynamic_range_is_white(transfer, coded):
     assert 210 < darker < 245 < 252 < white
 
 
-def test_a_200_megapixel_jpeg_is_decoded_at_a_smaller_size(tmp_path):
+def test_a_200_megapixel_jpeg_is_decoded_at_a_smaller_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # As the command line does.
     path = saved(tmp_path, Image.new("L", (16320, 12240), 90), "a.jpg")
     assert (as_pictures(path)[0].size, decoded(path).shape) == ((16320, 12240), (1530, 2040, 3))
 
