@@ -14,6 +14,8 @@ if "ONESHOT_TEST_RUN" not in os.environ:
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
         OPENBLAS_NUM_THREADS="1",
     )
+    # Tests are small, so optimising their kernels would take most of their time.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_scratch.name}/compiled")
 
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)

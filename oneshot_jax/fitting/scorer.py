@@ -19,6 +19,10 @@ from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.progress import track
 
 
+def _all_of(signals: Any) -> Any:
+    return signals
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorer:
     features: Features
@@ -27,7 +31,7 @@ class Scorer:
     knowledge: Any
     seed: int
     calibration: Calibration | None = None
-    own_signals: Callable[[Any], Any] = lambda signals: signals
+    own_signals: Callable[[Any], Any] = _all_of
     """For one factor of a product."""
 
     @cached_property

@@ -17,7 +17,7 @@ def test_trial_fits_share_the_final_fits_settings(monkeypatch):
     monkeypatch.setattr(Gaussian, "fit", lambda self, known: fitted.append(self) or fit(self, known))
     recognizer = oneshot.fit(CONFIG, DATA)
     assert fitted == [fitted[0]] * 4
-    assert None not in fitted[0].table().values()
+    assert None not in (fitted[0].standardised, fitted[0].shrinkage, fitted[0].emphasis, fitted[0].within)
     assert recognizer.scorer.model == recognizer.config.model
 
 

@@ -62,7 +62,7 @@ def test_a_blank_picture_is_none_of_these_and_cannot_be_an_example(recognizer, t
     assert (predictions[0].label, predictions[0].probability) == (None, 1.0)
     assert predictions[0].as_json()["log_bayes_factors"] == {"thing": None}
     assert recognizer.predict(blank, prior_odds=np.inf)[0].label is None
-    assert recognizer.match(views(20)[0], blank) == (False, 0.0, None)
+    assert recognizer.match(views(20)[0], blank)[:3] == (False, 0.0, None)
     with pytest.raises(oneshot.OneshotError, match="array 1 cannot be an example: it has 0 regions"):
         recognizer.learn("nothing", [views(22)[0], blank])
     prediction_report(recognizer, predictions, tmp_path / "sheet.html")
