@@ -36,6 +36,7 @@ BENCHMARKS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--data", type=Path, default=Path("data"), help="a folder of the real sets' zips")
+parser.add_argument("--gpu", action="store_true", help="leave every core free to feed it, and time by the clock")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no benchmark is named {unknown.pop()}")
@@ -47,6 +48,7 @@ for package in ("oneshot_jax", "models"):
 failed = False
 for name in arguments.names or BENCHMARKS:
     module, function, one_core = BENCHMARKS[name]
+    one_core &= not arguments.gpu
     print(f"\n== {name} ({'one core' if one_core else 'all cores'})", flush=True)
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); " * one_core
     environment = os.environ | {"BENCHMARK_DATA": str(arguments.data.resolve())}

@@ -32,4 +32,4 @@ def test_features_match_brute_force():
         ]
         for grey in pictures
     ]
-    np.testing.assert_array_equal(extract(features, state, as_pictures(pictures)).unpack()[:, :203], expected)
+    np.testing.assert_array_equal(extract(features, state, as_pictures(list(pictures))).unpack()[:, :203], expected)
