@@ -17,7 +17,7 @@ from oneshot_jax.runtime import limits
 # No feature looks at more pixels than this a side, so larger photos are shrunk as they are decoded.
 ENOUGH = 1024
 # Pillow goes by content, and would hand PostScript in a file named .png to Ghostscript.
-_FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _LARGEST_DECODED_WHOLE = 64 * 10**6
 # ImageOps.exif_transpose also writes the other tags back, and fails on those that cameras mistype.
 _UPRIGHT = {

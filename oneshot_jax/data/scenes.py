@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -51,7 +52,8 @@ class Scenes:
 
     @cached_property
     def counts(self) -> Bool[np.ndarray, " rows"]:
-        return np.array([max(one.box.size) >= self.least_size * one.size[0] for one in self.dataset.pictures])  # type: ignore[union-attr]
+        pictures: Any = self.dataset.pictures
+        return np.array([max(one.box.size) >= self.least_size * one.size[0] for one in pictures])
 
     def examples(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """For each label that two pictures show, its largest box in each. People teach from clear pictures, so

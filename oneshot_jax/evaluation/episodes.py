@@ -39,7 +39,7 @@ class EpisodeRunner:
         """What a search of the episode's scenes gives. `posteriors` stand in for learning its examples."""
         searching.finder(scorer)
         things = np.flatnonzero([len(examples) for examples in episode.examples])
-        examples = ({picture.digest: picture for picture in episode.examples[thing]} for thing in things)
+        examples = ({picture.digest: picture for picture in episode.examples[thing]} for thing in things.tolist())
         posteriors = posteriors or scorer.learn_many([self._codes(scorer, own) for own in examples])
         signals = self._signals_of(
             scorer, {picture.digest: picture for picture in protocol.scenes(episode).pictures}

@@ -77,8 +77,8 @@ class Localisation(Protocol):
 
     def scenes(self, episode: Episode) -> Scenes:
         """Its queries are the true boxes, and any pictures of nothing. Labels are the things' numbers."""
-        rows = np.flatnonzero(episode.truth >= 0)
-        others = [episode.queries[row] for row in np.flatnonzero(episode.truth < 0)]
+        rows = np.flatnonzero(episode.truth >= 0).tolist()
+        others = [episode.queries[row] for row in np.flatnonzero(episode.truth < 0).tolist()]
         return Scenes(
             Dataset([episode.queries[row] for row in rows], episode.truth[rows].astype(str).tolist(), others),
             self.least_size,
@@ -117,9 +117,8 @@ class Localisation(Protocol):
             if not examples or not len(counted):
                 continue
             hits, best = np.where(is_unseen[own.scene], 0, -1), np.zeros(len(is_unseen))
-            for scene in np.flatnonzero(
-                is_unseen & (is_there := np.isin(np.arange(len(best)), scenes.scene[rows]))
-            ):
+            is_there = np.isin(np.arange(len(best)), scenes.scene[rows])
+            for scene in np.flatnonzero(is_unseen & is_there).tolist():
                 hits[own.scene == scene] = scenes.hits(str(thing), scene, own.box[own.scene == scene])
             np.maximum.at(best, own.scene, own.probability)
             is_asked = is_unseen & (~is_there | np.isin(np.arange(len(best)), counted))

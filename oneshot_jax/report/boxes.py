@@ -28,7 +28,8 @@ def _draw(axes: Axes, found: Sequence[Detection], labels: Sequence[str]) -> None
         axes.add_patch(Rectangle(corner, *one.box.size, fill=False, edgecolor=colour, linewidth=2))
         is_seen = one.parts[:, 2] > 0.5
         hues = matplotlib.colormaps["turbo"](np.linspace(0, 1, len(is_seen)))
-        axes.scatter(*one.parts[is_seen, :2].T, s=16, c=hues[is_seen], edgecolors="white", linewidths=0.5)
+        x, y = one.parts[is_seen, :2].T
+        axes.scatter(x, y, s=16, c=hues[is_seen], edgecolors="white", linewidths=0.5)
         caption, plate = f"{printable(one.label)} {one.probability:.2f}", {"color": colour, "pad": 1}
         axes.text(*corner, caption, color="white", va="bottom", bbox=plate, parse_math=False)
 

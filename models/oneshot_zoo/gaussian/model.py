@@ -157,7 +157,7 @@ class Gaussian(ConjugateModel, WhitenedModel):
         is_many = len(posteriors) >= scoring.CLASSES_AT_ONCE // 2
         if is_plain and is_many and max(own.freedom[0] for own in posteriors) < scoring.MOST_FREEDOM:
             scores = scoring.of_many_classes(knowledge.prior, posteriors, queries)
-        left = np.flatnonzero(~np.isfinite(scores).all(0))
+        left = np.flatnonzero(~np.isfinite(scores).all(0)).tolist()
         each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
         for number, own in zip(
             left, each(lambda n: self.score(knowledge, posteriors[n], queries), left), strict=True

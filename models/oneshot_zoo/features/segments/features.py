@@ -78,14 +78,18 @@ class Dinov2Segments(Pretrained):
     def prepare(self, picture: Picture) -> _Prepared:
         if picture.box:
             return _Prepared(*views.views(picture, self.size), np.zeros(()))
-        return _Prepared(self._squeezed(picture), np.zeros((4, 4)), np.log(np.divide(*picture.size)))
+        return _Prepared(
+            self._squeezed(picture), np.zeros((4, 4)), np.array(math.log(picture.size[0] / picture.size[1]))
+        )
 
     def _tokens(self, state: Basis, pixels: np.ndarray, is_boxed: bool) -> tuple[np.ndarray, np.ndarray]:
         """And the attention that the class token pays to each."""
         network = self.model_copy(update={"size": self.size // 2 if is_boxed else self.size}).network(
             state.checksums
         )
-        output = trees.to_host(network(views.quarters(pixels) if is_boxed else pixels[None], with_patches=True))
+        output: Any = trees.to_host(
+            network(views.quarters(pixels) if is_boxed else pixels[None], with_patches=True)
+        )
         if not is_boxed:
             return output.patches[0], output.attention[0]
         half = math.isqrt(output.patches.shape[1])
