@@ -26,9 +26,8 @@ def _sensitivity(entries: np.ndarray, log_density: np.ndarray) -> float:
     """The mean over entries x draws."""
     if np.ptp(log_density) < 1e-9:
         return 0.0
-    lower, upper = (
-        np.broadcast_to(np.exp(array_stats.power_scale_lw(log_density, power)), entries.shape) for power in _POWERS
-    )
+    log_weights = (array_stats.power_scale_lw(log_density, power, prob=0.05)[0] for power in _POWERS)
+    lower, upper = (np.broadcast_to(np.exp(own), entries.shape) for own in log_weights)
     return float(np.nanmean(array_stats.power_scale_sense(entries, lower, upper, _POWERS[0], _POWERS[1], None, -1)))
 
 

@@ -124,7 +124,7 @@ def test_linear_learners_match_scikit_learn():
         linear_model.Ridge(alpha).fit(signals, splits[0, classes]),
     )
     assert_allclose([*ridge.weights[0], ridge.bias[0]], [*peer.coef_, peer.intercept_], atol=1e-4)
-    peer = linear_model.LogisticRegression(C=4 / alpha, fit_intercept=False, tol=1e-8).fit(
+    peer = linear_model.LogisticRegression(alpha=alpha / 4, fit_intercept=False, tol=1e-8).fit(
         centred, splits[0, classes]
     )
     assert_allclose(Logistic(penalty=0.3).trainer(known)(splits, [0]).weights, peer.coef_, atol=0.01)
