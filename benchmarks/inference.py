@@ -9,6 +9,7 @@ from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.inference.gibbs import TemperedGibbs
 from oneshot_jax.inference.method import Budget
 from oneshot_jax.inference.modes import examined
+from oneshot_jax.inference.resampling import ResampledVbem
 from oneshot_jax.inference.restarts import Vbem
 
 
@@ -22,7 +23,7 @@ def real_problems(sets):
 
 
 def bounds():
-    """The reference's time to converge, with compiling left out, and how far VBEM's mixture lies under it."""
+    """The reference's time to converge, with compiling left out, and how far VBEM's bounds lie under it."""
     problems = list(real_problems(1))
     TemperedGibbs().infer(problems[0][1], Budget(0, 1e-3))
     for category, problem in problems:
@@ -30,11 +31,19 @@ def bounds():
         fit = TemperedGibbs().infer(problem, Budget(0, 900))
         seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
         best = Vbem().infer(problem, Budget(0, 900))
-        bound, evidence = examined(best, problem, 0).log_evidence, fit.log_evidence
+        bounds = {
+            "best run": best.log_evidence,
+            "mixture": examined(best, problem, 0).log_evidence,
+            "resampled": ResampledVbem().infer(problem, Budget(0, 900)).log_evidence,
+        }
+        evidence = fit.log_evidence
         print(
             f"{category}: Gibbs took {seconds:.0f} s ({cpu:.0f} of CPU), least ESS {fit.convergence.min_ess:.0f}.",
-            f"The best run's bound is {evidence.value - best.log_evidence.value:.2f} under the evidence,",
-            f"and the mixture's {evidence.value - bound.value:.2f} ± {np.hypot(bound.error, evidence.error):.2f}",
+            "Nats under its evidence:",
+            *(
+                f"{name} {evidence.value - own.value:.2f} ± {np.hypot(own.error, evidence.error):.2f};"
+                for name, own in bounds.items()
+            ),
             flush=True,
         )
 

@@ -1,6 +1,7 @@
 """Running NumPyro kernels until their chains agree, or time is up."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from oneshot_jax.runtime.threads import is_abandoned
 CHAINS = 4
 _STRIDE = 25  # Steps between looks at the clock.
 _MOST_DRAWS = 40_000
+_ENOUGH_KEPT = 750  # Of each chain.
 
 
 class Sampler(NamedTuple):
@@ -118,7 +120,7 @@ def by_chain(function: Callable[[Any], Any], draws: Any) -> Any:
 def run_chains(
     sampler: Sampler, problem: Any, sites: Callable[[Any], tuple[Sites, Sites]], budget: Budget, states: Any = None
 ) -> Chains:
-    """Extends the chains by half each time that they fail the diagnostics.
+    """Extends the chains for as long as they fail the diagnostics.
 
     From what was recorded, `sites` gives the draws, and the quantities that must converge.
     """
@@ -136,8 +138,12 @@ def run_chains(
             if late := is_past(deadline):
                 break
         recorded = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(records[warm_up:] or records[-1:]))
+        # Chains are long only where they mix slowly, so thinning loses little, and bounds the work on each draw.
+        thinning = max(_STRIDE * (len(records) - warm_up) // max(sampler.least_draws, _ENOUGH_KEPT), 1)
+        recorded = trees.take(recorded, (slice(None), slice(None, None, thinning)))
         draws, monitored = by_chain(sites, recorded)
         chains = Chains(draws, recorded, convergence(monitored))
         if chains.convergence.converged or late or wanted * _STRIDE > _MOST_DRAWS:
             return chains
-        wanted += -(-(wanted - warm_up) // 2)
+        growth = np.clip(1.1 * chains.convergence.shortfall, 1.25, 2.5)
+        wanted = warm_up + math.ceil(growth * (wanted - warm_up))

@@ -30,6 +30,11 @@ class Convergence(NamedTuple):
     def converged(self) -> bool:
         return bool(self.max_r_hat < 1.01 and min(self.min_ess, self.min_tail_ess) > 400)
 
+    @property
+    def shortfall(self) -> float:
+        """About how many times as long the chains must be."""
+        return max((self.max_r_hat - 1) / 0.01, 400 / max(min(self.min_ess, self.min_tail_ess), 1))
+
     def __str__(self) -> str:
         return (
             f"R-hat is up to {self.max_r_hat:.3f} and ESS down to {min(self.min_ess, self.min_tail_ess):.0f}, "
@@ -71,6 +76,11 @@ class Fit:
     """A gradient sampler's draws, unconstrained."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its draws, and any modes, stand for a posterior that they are only a sample of."""
+        return self.convergence is not None or "effective_draws" in self.details
 
     @property
     def converged(self) -> bool:

@@ -63,13 +63,18 @@ def given(problem: Problem, draws: Sites) -> tuple[np.ndarray, np.ndarray]:
 
 @float64
 @kernel
-@brief
 def _prior_over_posterior(prior: Any, modes: Modes[Any], draws: Sites) -> Array:
     def one(sites: Sites) -> Array:
         each = jax.vmap(lambda mode: gaussian_blocks.log_prob(mode, sites))(modes.each)
         return gaussian_blocks.log_prob(prior, sites) - jax.nn.logsumexp(modes.log_weight + each)
 
-    return jax.lax.map(one, draws)
+    return jax.lax.map(one, draws, batch_size=25)
+
+
+def log_weights(problem: Problem, modes: Modes[Any], draws: Sites, log_likelihoods: np.ndarray) -> np.ndarray:
+    """The log joint density less the mixture's, at each draw."""
+    ratios = in_even_batches(functools.partial(_prior_over_posterior, problem.prior, modes), draws, _BATCH)
+    return log_likelihoods.sum(1) + ratios
 
 
 def examined(fit: Fit, problem: Problem, seed: int) -> Fit:
@@ -79,7 +84,7 @@ def examined(fit: Fit, problem: Problem, seed: int) -> Fit:
     some = trees.spaced(trees.merged_chains(draws), _WEIGHED)
     log_likelihoods, assignments = given(problem, some)
     fit = replace(fit, draws=draws, assignments=assignments.mean(0))
-    if fit.log_evidence is None or not fit.log_evidence.is_bound:
+    if fit.log_evidence is None or not fit.log_evidence.is_bound or fit.is_sampled:
         return fit
-    log_weights = log_likelihoods.sum(1) + _prior_over_posterior(problem.prior, fit.modes, some)
-    return replace(fit, log_weights=log_weights, log_evidence=bound_of(log_weights))
+    weighed = log_weights(problem, fit.modes, some, log_likelihoods)
+    return replace(fit, log_weights=weighed, log_evidence=bound_of(weighed))

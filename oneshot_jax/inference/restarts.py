@@ -20,12 +20,14 @@ from oneshot_jax.runtime.batches import in_shares
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.kernels import float64, sharded
 
-_NEGLIGIBLE_NATS = 4
-_ANNEALING = np.concatenate([np.linspace(0.3, 1, 30), [1.5, 2, 4]])
+_SAME_OPTIMUM = 1e-3  # Nats between the bounds of two runs.
 
 
 class Restarted(ConjugateInference):
     """EM from several starts. Subclasses give the M-step and say which optima to keep."""
+
+    annealing: ClassVar[tuple[float, ...]] = (*np.linspace(0.3, 1, 30), 1.5, 2, 4)
+    """The power of the joint in each sweep of an annealed start."""
 
     restarts: int = setting(32, "Runs from different starts.", ge=1)
     start: Literal["annealed", "random", "paper"] = setting(
@@ -48,10 +50,10 @@ class Restarted(ConjugateInference):
         """The runs that make up the posterior."""
 
     def _first(self, problem: Problem, key: PRNGKeyArray) -> Any:
-        keys = jax.random.split(key, 1 + len(_ANNEALING))
+        keys = jax.random.split(key, 1 + len(self.annealing))
         allocation = problem.random_allocation(keys[0])
         if self.start == "annealed":
-            steps = jnp.asarray(_ANNEALING), keys[1:]
+            steps = jnp.asarray(self.annealing), keys[1:]
             return problem.conditional(
                 jax.lax.scan(lambda now, step: (problem.sweep(now, *step), None), allocation, steps)[0]
             )
@@ -118,12 +120,12 @@ def _runs(problem: Problem, seeds: Array, *, method: Restarted) -> vbem.Solution
 
 
 class Vbem(Restarted):
-    """Variational Bayesian EM. The posterior is an even mixture of the optima that the runs find."""
+    """Variational Bayesian EM. The posterior is a mixture of the optima that the runs find."""
 
     title: ClassVar[str] = "VBEM"
     remedy: ClassVar[str] = (
-        "Each optimum is surer of its assignments than the posterior is. More inference.restarts from "
-        "'annealed' starts cover more of them, and inference.kind = 'gibbs' covers them all."
+        "Each optimum is surer of its assignments than the posterior is. inference.kind = 'resampled-vbem' "
+        "corrects most of that by importance weights, and 'gibbs' all of it."
     )
 
     average_logs: bool = setting(False, "Average the optima's log Bayes factors, not the factors themselves.")
@@ -135,7 +137,11 @@ class Vbem(Restarted):
         return gaussian_blocks.kl(posterior, prior)
 
     def chosen(self, bounds: np.ndarray) -> np.ndarray:
-        # Annealing aims at the posterior, so a run that stuck far below is dropped. The others are repeated to
-        # keep the count, and so the compiled shapes, the same.
-        worthy = (bounds > bounds.max() - _NEGLIGIBLE_NATS) | (self.start != "annealed")
-        return np.resize(np.flatnonzero(worthy), len(bounds))
+        if self.start != "annealed":
+            return np.arange(len(bounds))
+        # Annealing aims at the posterior, so each optimum is weighted by its bound, however often it was found.
+        # The weights are rounded to copies, which keeps the count, and so the compiled shapes, the same.
+        weights = np.exp(bounds - bounds.max()) / (abs(bounds[:, None] - bounds) < _SAME_OPTIMUM).sum(1)
+        order = np.argsort(-bounds, kind="stable")
+        marks = (np.arange(len(bounds)) + 0.5) / len(bounds)
+        return order[np.searchsorted(np.cumsum(weights[order]) / weights.sum(), marks)]

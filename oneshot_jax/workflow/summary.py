@@ -75,7 +75,7 @@ class Summary:
         if isinstance(scorer.model, optional.Estimates):
             return scorer.model.estimate(scorer.knowledge, self.posterior, queries)
         scores = scorer.raw(self.posterior, queries)
-        if self.fit.modes is None or self.fit.convergence is None:
+        if self.fit.modes is None or not self.fit.is_sampled:
             return scores, np.zeros(len(scores))
         # The modes are a sampler's states, in the order of their chains.
         each = scorer.model.score_modes(scorer.knowledge, self.posterior, queries)  # type: ignore[attr-defined]

@@ -16,6 +16,7 @@ from oneshot_jax.inference.gibbs import TemperedGibbs
 from oneshot_jax.inference.maximum_likelihood import MaximumLikelihood
 from oneshot_jax.inference.method import Budget
 from oneshot_jax.inference.modes import examined
+from oneshot_jax.inference.resampling import ResampledVbem
 from oneshot_jax.inference.restarts import Vbem
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.kernels import float64, kernel
@@ -127,6 +128,24 @@ def test_tempered_gibbs_matches_the_exact_posterior_and_evidence(components):
     fit = infer(TemperedGibbs(draws=1000), small_problem(components=components))
     assert_matches_exact(fit, components)
     assert abs(fit.log_evidence.value - exact(components).log_evidence.value) < 4 * fit.log_evidence.error < 0.1
+
+
+def test_resampling_closes_the_gap_that_the_mixture_leaves():
+    problem, evidence = small_problem(components=2), exact(2).log_evidence.value
+    plain = examined(infer(Vbem(), problem), problem, 0).log_evidence
+    fit = examined(infer(ResampledVbem(restarts=32, modes=1000), problem), problem, 0)
+    assert abs(fit.log_evidence.value - evidence) < 0.1 < evidence - plain.value
+    assert fit.converged
+    sampled, terms = fit.modes.each, exact(2).modes
+    means = (sampled.mixing.predictive()[..., None] * sampled.shape.mean).sum(1)
+    weights = np.exp(terms.log_weight)[:, None] * terms.each.mixing.predictive()
+    errors = means.std(0) * (1 / len(means) + 1 / fit.details["effective_draws"]) ** 0.5
+    assert (abs(means.mean(0) - np.tensordot(weights, terms.each.shape.mean, 2)) < 4 * errors).all()
+
+
+def test_an_optimum_is_weighted_by_its_bound_and_not_by_how_often_it_is_found():
+    bounds = np.log([1.0] * 6 + [3.0, 1e-6])
+    assert np.exp(bounds[Vbem().chosen(bounds)]) == pytest.approx([3] * 6 + [1] * 2)
 
 
 def test_nuts_on_the_declaration_matches_the_exact_posterior_and_evidence():
