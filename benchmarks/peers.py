@@ -109,3 +109,11 @@ def mixture():
     theirs = median_seconds(lambda: peer.fit(points), 3)
     print(f"a VBEM iteration on 20,000 x 10 points, 8 components: {1e3 * ours / iterations:.1f} ms")
     print(f"scikit-learn: {1e3 * theirs / iterations:.1f} ms, so {theirs / ours:.1f} times as long")
+    try:
+        from gmmx import EMFitter, GaussianMixtureModelJax
+    except ImportError:
+        return print("gmmx was not run: it is not installed")
+    model = GaussianMixtureModelJax.from_squeezed(points[:8], np.tile(np.eye(10), (8, 1, 1)), np.full(8, 1 / 8))
+    fit = jax.jit(lambda x, start: EMFitter(max_iter=iterations, tol=0).fit(x, start).log_likelihood)
+    theirs = median_seconds(lambda: np.asarray(fit(points, model)), 3)
+    print(f"gmmx's plain EM, in float32: {1e3 * theirs / iterations:.1f} ms, so {theirs / ours:.1f} times as long")

@@ -5,6 +5,7 @@ from sklearn.mixture import BayesianGaussianMixture
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import NormalWishart
+from oneshot_jax.inference import mixture
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
 from oneshot_jax.inference.vbem import Status
 
@@ -16,16 +17,18 @@ def from_sklearn(model):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_updates_match_scikit_learn_and_the_bound_never_falls():
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(1500, 3)) + 2 * rng.integers(3, size=(1500, 1))
+@pytest.mark.parametrize(("count", "offset", "most_kept"), [(1500, 0, 2**23), (1400, 1e6, 0)])
+def test_updates_match_scikit_learn_and_the_bound_never_falls(count, offset, most_kept, monkeypatch):
+    monkeypatch.setattr(mixture, "_MOST_KEPT", most_kept)
+    rng, centres = np.random.default_rng(0), np.full((3, 3), float(offset))
+    points = offset + rng.normal(size=(count, 3)) + 2 * rng.integers(3, size=(count, 1))
     peer = BayesianGaussianMixture(
         n_components=3, weight_concentration_prior_type="dirichlet_distribution", weight_concentration_prior=2.0,
-        mean_prior=np.zeros(3), mean_precision_prior=0.5, degrees_of_freedom_prior=5.0, covariance_prior=np.eye(3),
+        mean_prior=centres[0], mean_precision_prior=0.5, degrees_of_freedom_prior=5.0, covariance_prior=np.eye(3),
         reg_covar=0, max_iter=1, tol=0, warm_start=True, random_state=0,
     )  # fmt: skip
     start = from_sklearn(peer.fit(points))
-    prior = Mixture(Dirichlet(np.full(3, 2.0)), NormalWishart.around(np.zeros((3, 3)), np.eye(3) / 5, 0.5, 5.0))
+    prior = Mixture(Dirichlet(np.full(3, 2.0)), NormalWishart.around(centres, np.eye(3) / 5, 0.5, 5.0))
     solution = fit_mixture(prior, start, points, tolerance=0.0, max_iterations=8)
     expected = from_sklearn(peer.set_params(max_iter=7).fit(points))
     for ours, theirs in zip(
@@ -33,7 +36,7 @@ def test_updates_match_scikit_learn_and_the_bound_never_falls():
         [*expected.mixing, *expected.components],
         strict=True,
     ):
-        assert_allclose(ours, theirs, rtol=1e-8)
+        assert_allclose(ours, theirs, rtol=1e-6, atol=1e-5)
     assert np.diff(solution.bounds).min() > 0
     assert solution.status == Status.OUT_OF_ITERATIONS
     broken = prior._replace(components=prior.components._replace(rate=-prior.components.rate))

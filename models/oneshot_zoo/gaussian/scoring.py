@@ -1,6 +1,7 @@
 """Ratios of Student-t densities, for one class and for many."""
 
-import functools
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,14 +12,17 @@ from jaxtyping import Array, Float
 
 from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.batches import in_batches, in_even_batches
+from oneshot_jax.runtime.batches import in_batches
+from oneshot_jax.runtime.devices import job_map, resident
 from oneshot_jax.runtime.executables import kept
 from oneshot_jax.runtime.kernels import float64, kernel
 
 CLASSES_AT_ONCE = 128
 MOST_FREEDOM = 5000
 """Past this, terms of a product are so near 1 that float32 loses them."""
-_AXES_A_LOGARITHM = 16
+_AXES_A_LOGARITHM = 64
+_AXES_A_PASS = 4  # Their slopes and offsets then stay in registers.
+_QUERIES_AT_ONCE = 512
 
 
 @float64
@@ -54,33 +58,45 @@ def scaled(posteriors: NormalWishart) -> Scaled:
     return Scaled(*(own.astype(jnp.float32) for own in arrays))
 
 
+def _in_runs(rows: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "logarithms passes axes rows"]:
+    logarithms = math.ceil(rows.shape[1] / _AXES_A_LOGARITHM)
+    padded = np.pad(rows.T, ((0, -rows.shape[1] % (logarithms * _AXES_A_PASS)), (0, 0)))
+    return np.ascontiguousarray(padded).reshape(logarithms, -1, _AXES_A_PASS, len(rows))
+
+
 @kept
 @kernel
-def log_predictives(classes: Scaled, queries: Float[Array, "queries axes"]) -> Float[Array, "classes queries"]:
-    """Several axes share one logarithm. Minus infinity where their product overflows."""
+def log_predictives(classes: Scaled, queries: Array) -> Float[Array, "queries classes"]:
+    """Slopes, offsets and queries are `_in_runs`, whose axes share one logarithm. Not finite if one overflows."""
 
-    def in_runs(rows: Any) -> Array:
-        padded = jnp.pad(rows.T, ((0, -rows.shape[1] % _AXES_A_LOGARITHM), (0, 0)))
-        return padded.reshape(-1, _AXES_A_LOGARITHM, len(rows))
+    def multiply(product: Array, axes: tuple[Array, ...]) -> tuple[Array, None]:
+        for x, slope, offset in zip(*axes, strict=True):
+            product *= 1 + (slope[:, None] * x - offset[:, None]) ** 2
+        return product, None
 
     def add(total: Array, run: tuple[Array, ...]) -> tuple[Array, None]:
-        terms = (1 + (a[:, None] * x - b[:, None]) ** 2 for x, a, b in zip(*run, strict=True))
-        return total + jnp.log(functools.reduce(jnp.multiply, terms)), None
+        return total + jnp.log(jax.lax.scan(multiply, jnp.ones_like(total), run)[0]), None
 
-    runs = jax.lax.optimization_barrier((in_runs(queries), in_runs(classes.slope), in_runs(classes.offset)))
-    total, _ = jax.lax.scan(add, jnp.zeros((len(classes.slope), len(queries)), queries.dtype), runs)
-    return classes.log_peak[:, None] - classes.power[:, None] * total
+    nothing = jnp.zeros((len(classes.power), queries.shape[-1]), queries.dtype)
+    total, _ = jax.lax.scan(add, nothing, (queries, classes.slope, classes.offset))
+    return (classes.log_peak[:, None] - classes.power[:, None] * total).T
 
 
 def of_many_classes(
     prior: NormalWishart, posteriors: Sequence[NormalWishart], queries: Float[np.ndarray, "queries axes"]
 ) -> Float[np.ndarray, "queries classes"]:
     """Not finite where a product overflows."""
-    classes = in_even_batches(scaled, trees.stack([prior, *posteriors]), CLASSES_AT_ONCE)
+
+    def prepared(some: Sequence[NormalWishart]) -> Scaled:
+        own = scaled(trees.padded(trees.stack(some), CLASSES_AT_ONCE))
+        return resident(own._replace(slope=_in_runs(own.slope), offset=_in_runs(own.offset)))
+
+    batches = list(job_map(prepared, list(itertools.batched([prior, *posteriors], CLASSES_AT_ONCE, strict=False))))
 
     def of_batch(some: np.ndarray) -> np.ndarray:
-        return in_even_batches(lambda own: log_predictives(own, some), classes, CLASSES_AT_ONCE).T
+        runs = resident(_in_runs(some))
+        found = np.hstack([log_predictives(classes, runs) for classes in batches])
+        with np.errstate(invalid="ignore"):
+            return found[:, 1 : 1 + len(posteriors)] - found[:, :1]
 
-    found = in_batches(of_batch, queries, 512)
-    with np.errstate(invalid="ignore"):
-        return found[:, 1:] - found[:, :1]
+    return in_batches(of_batch, queries, _QUERIES_AT_ONCE)
