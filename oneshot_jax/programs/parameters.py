@@ -1,7 +1,7 @@
 """Learning a program's `numpyro.param` sites: the values under which the known classes have the most evidence."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -26,7 +26,15 @@ from oneshot_jax.runtime.streams import Stream
 
 _CLASSES = 8  # At a time.
 _MOST_CLASSES, _MOST_EACH, _MOST_PICTURES = 512, 32, 4096
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_RESTARTS = 100, 3
+
+
+class _Trial(NamedTuple):
+    loss: float
+    free: np.ndarray
+    gradient: np.ndarray
+    gradient_error: np.ndarray
+    """Its standard error over the classes."""
 
 
 def _transforms(program: Program, examples: Any) -> tuple[Sites, dict[str, Any]]:
@@ -112,36 +120,50 @@ def fit_params(program: Program, groups: list[Any]) -> Sites:
         )
 
     starts = [first_start(batch) for batch in batches]
-    best: list[Any] = [np.inf, None]  # The least loss so far, and where it was.
+    best = _Trial(np.inf, np.zeros(len(_origin(program, some))), np.zeros(0), np.zeros(0))
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal best
+
         def of_batch(number: int) -> Any:
-            return _evidences(program, free, trees.padded(batches[number], _CLASSES), starts[number])
+            found = _evidences(program, free, trees.padded(batches[number], _CLASSES), starts[number])
+            return *trees.take(found[:2], slice(len(batches[number]))), found[2]
 
         found, ((value, _), gradient) = list(job_map(of_batch, range(len(batches)))), _params(program, some, free)
-        for batch, (values, gradients, _) in zip(batches, found, strict=True):
-            value, gradient = (
-                value + values[: len(batch)].sum(dtype=float),
-                gradient + gradients[: len(batch)].sum(0, float),
-            )
+        values, gradients = (np.concatenate([own[part] for own in found], dtype=float) for part in (0, 1))
+        value, gradient = -(value + values.sum()) / pictures, -(gradient + gradients.sum(0)) / pictures
         if not np.isfinite(value + gradient.sum()):
-            if best[1] is None:
+            if best.loss == np.inf:
                 _explain(program, batches, found)
-            return 2 * abs(best[0]) + 1, np.zeros_like(free)  # The line search then steps back.
-        if -value / pictures < best[0]:
-            best[:], starts[:] = [-value / pictures, free.copy()], [fitted for *_, fitted in found]
-        return -value / pictures, -gradient / pictures
+            return 2 * abs(best.loss) + 1, np.zeros_like(free)  # The line search then steps back.
+        if value < best.loss:
+            best = _Trial(value, free.copy(), gradient, np.linalg.norm(gradients, axis=0) / pictures)
+            starts[:] = [fitted for *_, fitted in found]
+        return value, gradient
 
-    options = {"maxfun": _MOST_STEPS, "maxls": 8, "ftol": 1e-6}
-    scipy.optimize.minimize(
-        loss, np.zeros(len(_origin(program, some))), jac=True, method="L-BFGS-B", options=options
-    )
-    return _params(program, some, best[1])[0][1]
+    def descend(origin: np.ndarray, units: Any) -> None:
+        def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = loss(origin + units * steps)
+            return value, units * gradient
+
+        options = {"maxfun": _MOST_STEPS, "maxls": 8, "ftol": 1e-6}
+        scipy.optimize.minimize(scaled, np.zeros_like(origin), jac=True, method="L-BFGS-B", options=options)
+
+    descend(best.free, 1.0)
+    # A param whose scale is far from 1 hardly moves. The classes' own gradients show that, and give its scale.
+    for _ in range(_MOST_RESTARTS):
+        if not (is_stuck := abs(best.gradient) > 2 * best.gradient_error).any():
+            break
+        before, units = best.loss, 1 / np.maximum(best.gradient_error * pictures**0.5, 1e-12)
+        descend(best.free, np.where(is_stuck, units, 1.0))
+        if (before - best.loss) * pictures < 1:
+            break
+    return _params(program, some, best.free)[0][1]
 
 
 def _explain(program: Program, batches: list[Any], found: list[Any]) -> None:
     for batch, (values, *_) in zip(batches, found, strict=True):
-        for examples in batch[~np.isfinite(values[: len(batch)])][:1]:
+        for examples in batch[~np.isfinite(values)][:1]:
             check_finite(program.given(examples))
     sites = ", ".join(site.name for site in program.structure.having(Role.PARAM))
     raise OneshotError(

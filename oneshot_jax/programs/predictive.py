@@ -54,12 +54,12 @@ def integrates_exactly(program: Program, method: DensityInference) -> bool:
 
 
 def _strata(structure: Structure) -> dict[str, np.ndarray]:
-    """Every combination of a query's own discrete choices, if there are few.
+    """Every combination of the class's discrete choices and a query's own, if there are few.
 
     Each may pull the posterior to another mode, as a mixture's components do, so each gets its own proposal.
     """
     sites = structure.having(Role.DISCRETE)
-    is_simple = sites and all(site.is_local and math.prod(site.shape.at(1)) == 1 for site in sites)
+    is_simple = sites and all(math.prod(site.shape.at(1)) == 1 for site in sites)
     if not is_simple or math.prod(counts := [site.choices for site in sites]) > _MOST_STRATA:
         return {}
     return {site.name: own.ravel() for site, own in zip(sites, np.indices(counts), strict=True)}
@@ -67,18 +67,17 @@ def _strata(structure: Structure) -> dict[str, np.ndarray]:
 
 def _with_query(program: Program, examples: Any, approximation: Gaussian | None) -> Callable[[Any, Sites], Terms]:
     """From one query's codes, and any of its choices, to terms whose integral is its density times Z(examples)."""
-    structure, before = program.structure, None
-    names, shared = (
-        [site.name for site in structure.having(Role.CONTINUOUS, local=False)],
-        structure.rows(1, local=False),
-    )
-    if approximation is not None:
-        before, rows = approximation.marginal(shared), shared
-    elif _strata(structure) and trees.length(examples):
-        before, rows = program.given(examples).terms, program.given(examples).shape[0]
+    structure, earlier = program.structure, program.given(examples)
+    names = [site.name for site in structure.having(Role.CONTINUOUS, Role.DISCRETE, local=False)]
+    shared = structure.rows(1, local=False)
 
     def terms(query: Any, choices: Sites) -> Terms:
-        if before is None:
+        if approximation is not None:
+            before, rows = approximation.marginal(shared), shared
+        elif _strata(structure) and earlier.count:
+            of_class = {name: choice for name, choice in choices.items() if name in names}
+            before, rows = functools.partial(earlier.terms, fixed=of_class), earlier.shape[0]
+        else:
             together = program.given(jax.tree.map(lambda *own: jnp.concatenate(own), examples, query))
             return functools.partial(together.terms, fixed=choices)
         alone = program.given(query)

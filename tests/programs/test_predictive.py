@@ -1,6 +1,8 @@
 import itertools
 
+import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
 from example_programs import (
     CORRELATED,
@@ -17,6 +19,7 @@ from example_programs import (
 )
 from helpers import compilations
 from numpy.testing import assert_allclose
+from numpyro.distributions import Bernoulli, Normal, constraints
 from scipy import optimize, special, stats
 
 GRID = np.linspace(-20, 20, 2001)
@@ -104,6 +107,35 @@ def test_discrete_sites_are_summed_out_and_each_example_has_its_own_latent():
     queries = np.r_[vectors[0, 1:], vectors[1:, 0]]
     found = raw_scores(fitted(with_outliers_and_offsets, vectors[1:]), vectors[0, :1], queries)
     assert_allclose(found, ratios(log_evidence, vectors[0, :1], queries), atol=0.15)
+
+
+def test_a_discrete_site_of_the_class_may_change_the_posteriors_width():
+    def tight_or_loose(examples):
+        noise = jnp.array([0.2, 0.8])[numpyro.sample("is_loose", Bernoulli(0.5))]
+        mean = numpyro.sample("mean", Normal(0, 1).expand([16]).to_event(1))
+        with numpyro.plate("examples", len(examples)):
+            numpyro.sample("example", Normal(mean, noise[..., None]).to_event(1), obs=examples)
+
+    def log_evidence(points):
+        return special.logsumexp([in_closed_form(own**2 * np.eye(16))(points) for own in (0.2, 0.8)], b=0.5)
+
+    vectors = classes(16, count=4, each=6)
+    examples, queries = vectors[0, :2], np.r_[vectors[0, 2:], vectors[1:, 0]]
+    found = raw_scores(fitted(tight_or_loose, vectors[1:]), examples, queries)
+    assert_allclose(found, ratios(log_evidence, examples, queries), atol=0.05)
+
+
+def test_params_are_found_however_far_their_scale_is_from_one():
+    def free(examples):
+        width, noise = (numpyro.param(name, 1.0, constraint=constraints.positive) for name in ("width", "noise"))
+        mean = numpyro.sample("mean", Normal(numpyro.param("centre", 0.0), width).expand([8]).to_event(1))
+        with numpyro.plate("examples", len(examples)):
+            numpyro.sample("example", Normal(mean, noise).to_event(1), obs=examples)
+
+    vectors = 1000 + 300 * classes(8, each=6)
+    within = vectors.var(1, ddof=1).mean()
+    best = {"centre": vectors.mean(), "noise": within**0.5, "width": (vectors.mean(1).var() - within / 6) ** 0.5}
+    assert fitted(free, vectors).scorer.knowledge.base.params == pytest.approx(best, rel=0.01)
 
 
 @pytest.mark.parametrize("inference", [{"kind": "laplace"}, {"kind": "svi"}, {"kind": "svi", "guide": "diagonal"}])
