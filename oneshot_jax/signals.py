@@ -14,7 +14,7 @@ class Bits(NamedTuple):
     packed: UInt8[np.ndarray, "pictures bytes"]
 
     @classmethod
-    def pack(cls, bits: Bool[np.ndarray, "pictures features"]) -> "Bits":
+    def pack(cls, bits: Bool[np.ndarray, "pictures features"]) -> Bits:
         return cls(np.packbits(bits, axis=-1, bitorder="little"))
 
     def unpack(self) -> UInt8[np.ndarray, "pictures features"]:
@@ -36,7 +36,7 @@ class Regions(NamedTuple):
     mirrored_descriptor: Float[np.ndarray, "pictures regions descriptor"] | None = None
     mirrored_whole: Float[np.ndarray, "pictures whole"] | None = None
 
-    def mirror(self) -> "Regions":
+    def mirror(self) -> Regions:
         if self.mirrored_descriptor is None:
             raise OneshotError("model.mirrored needs features that describe mirror images: set features.mirrored.")
         x, y = np.moveaxis(self.position, -1, 0)

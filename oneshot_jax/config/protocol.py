@@ -78,11 +78,11 @@ class Protocol(Plugin):
         """Any that it is set to test on."""
         return ()
 
-    def for_other_data(self) -> "Protocol":
+    def for_other_data(self) -> Protocol:
         """With sizes that shrink to fit: a saved model's were chosen for the data that it was fitted on."""
         return self
 
-    def for_arrays(self) -> "Protocol":
+    def for_arrays(self) -> Protocol:
         """The same for signals that are not pictures."""
         return self
 

@@ -87,7 +87,7 @@ class Config(Settings):
         return protocol.for_arrays() if getattr(info.data.get("features"), "array_rank", None) else protocol
 
     @model_validator(mode="after")
-    def _gives_arrays_as_they_are(self) -> "Config":
+    def _gives_arrays_as_they_are(self) -> Config:
         if hasattr(self.features, "centred") and _sees_features_as_they_are(self.model):
             vars(self)["features"] = self.features.model_copy(update={"centred": False})
         return self
@@ -99,11 +99,11 @@ class Config(Settings):
             found = found.get(name) if isinstance(found, dict) else None
         return found
 
-    def with_data(self, **settings: Any) -> "Config":
+    def with_data(self, **settings: Any) -> Config:
         """A copy with other settings of the data. Unlike `with_changes`, it looks for no plugin again."""
         return self.model_copy(update={"data": self.data.model_copy(update=settings)})
 
-    def with_changes(self, changes: Mapping[str, Any], source: str = "changes") -> "Config":
+    def with_changes(self, changes: Mapping[str, Any], source: str = "changes") -> Config:
         """A copy with settings changed by dotted key, as `--set` does."""
         return parse(self.table(), source, Origin(), changes) if changes else self
 

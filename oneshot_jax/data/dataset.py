@@ -52,27 +52,27 @@ class Dataset:
     def at(self, rows: Iterable[int]) -> list[Picture]:
         return [self.pictures[row] for row in rows]
 
-    def select(self, rows: Iterable[int]) -> "Dataset":
+    def select(self, rows: Iterable[int]) -> Dataset:
         chosen = list(rows)
         return replace(self, pictures=self.at(chosen), labels=[self.labels[row] for row in chosen])
 
-    def only(self, classes: Iterable[str]) -> "Dataset":
+    def only(self, classes: Iterable[str]) -> Dataset:
         wanted = set(classes)
         return self.select(row for row, label in enumerate(self.labels) if label in wanted)
 
-    def without(self, classes: Iterable[str]) -> "Dataset":
+    def without(self, classes: Iterable[str]) -> Dataset:
         return self.only(set(self.classes) - set(classes))
 
-    def with_background(self, name: str) -> "Dataset":
+    def with_background(self, name: str) -> Dataset:
         """The class of that name, if there is one, becomes pictures of no class."""
         unlabelled = self.matching(name)
         return replace(self.without(unlabelled), background=[*self.background, *self.only(unlabelled).pictures])
 
-    def thinned(self, per_class: int) -> "Dataset":
+    def thinned(self, per_class: int) -> Dataset:
         """Evenly spaced, since neighbouring files are often neighbouring views."""
         return self.select(row for rows in self.rows.values() for row in evenly_spaced(rows, per_class).tolist())
 
-    def within(self, total: int | None) -> "Dataset":
+    def within(self, total: int | None) -> Dataset:
         """Thinned to about `total` pictures, if there are more, but never below four a class."""
         if total is None or len(self.pictures) <= total:
             return self

@@ -35,10 +35,10 @@ class Picture:
     listed_at: str = ""
     """The table and row that named it, for messages."""
 
-    def edited(self, edit: Callable[[Image.Image], Image.Image]) -> "Picture":
+    def edited(self, edit: Callable[[Image.Image], Image.Image]) -> Picture:
         return replace(self, edit=edit)
 
-    def whole(self) -> "Picture":
+    def whole(self) -> Picture:
         return replace(self, box=None)
 
     @cached_property

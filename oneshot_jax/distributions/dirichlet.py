@@ -12,7 +12,7 @@ class Dirichlet(NamedTuple):
     concentration: Any
     """lambda, along the last axis."""
 
-    def update(self, counts: Float[Array, "... components"]) -> "Dirichlet":
+    def update(self, counts: Float[Array, "... components"]) -> Dirichlet:
         return Dirichlet(self.concentration + counts)
 
     def predictive(self) -> Float[Array, "... components"]:

@@ -25,7 +25,7 @@ class Statistics(NamedTuple):
     scatter: Any
 
     @classmethod
-    def of(cls, points: Float[Array, "... n d"], weights: Float[Array, "... n"]) -> "Statistics":
+    def of(cls, points: Float[Array, "... n d"], weights: Float[Array, "... n"]) -> Statistics:
         count = weights.sum(-1)
         # Points along the last axis, which is the long one, so that the arithmetic vectorises.
         columns, weights = points.mT, weights[..., None, :]
@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
         centred = columns - mean[..., None]
         return cls(count, mean, jnp.einsum("...in,...jn->...ij", centred * weights, centred))
 
-    def pooled(self) -> "Statistics":
+    def pooled(self) -> Statistics:
         """Merge along the first axis."""
         between = Statistics.of(jnp.moveaxis(self.mean, 0, -2), jnp.moveaxis(self.count, 0, -1))
         return between._replace(scatter=between.scatter + self.scatter.sum(0))
@@ -55,7 +55,7 @@ class NormalWishart(NamedTuple):
     """B, the inverse of the Wishart's scale."""
 
     @classmethod
-    def around(cls, mean: Any, covariance: Any, mean_strength: Any, freedom: Any) -> "NormalWishart":
+    def around(cls, mean: Any, covariance: Any, mean_strength: Any, freedom: Any) -> NormalWishart:
         """The one whose expected precision is the inverse of `covariance`. Numbers are broadcast."""
         arrays = jnp if isinstance(mean, jax.Array) else np
         ones = arrays.ones(arrays.shape(mean)[:-1])
@@ -70,7 +70,7 @@ class NormalWishart(NamedTuple):
         """The inverse of the expected precision (equation 18)."""
         return self.rate / self.freedom[..., None, None]
 
-    def update(self, statistics: Statistics) -> "NormalWishart":
+    def update(self, statistics: Statistics) -> NormalWishart:
         """Equations 27 to 29."""
         count, shift = statistics.count, statistics.mean - self.mean
         strength = self.mean_strength + count

@@ -20,7 +20,7 @@ class Confusion(NamedTuple):
     """A row for each true label, and a column for each answer."""
 
     @classmethod
-    def of(cls, labels: Sequence[str], truth: np.ndarray, answers: np.ndarray) -> "Confusion":
+    def of(cls, labels: Sequence[str], truth: np.ndarray, answers: np.ndarray) -> Confusion:
         counts = np.zeros((len(labels) + 1,) * 2, int)
         np.add.at(counts, (truth, answers), 1)
         return cls([*labels, None], counts)

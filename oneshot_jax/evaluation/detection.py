@@ -55,7 +55,7 @@ class Detection(Protocol):
     def named_classes(self) -> Sequence[str]:
         return self.categories
 
-    def for_arrays(self) -> "Detection":
+    def for_arrays(self) -> Detection:
         return self.replace(form="paper")
 
     def _framed(self, pictures: Sequence[Picture]) -> list[Picture]:

@@ -31,7 +31,7 @@ class Found(NamedTuple):
     probability: Float[np.ndarray, " found"]
 
     @classmethod
-    def of(cls, each: Sequence[Any]) -> "Found":
+    def of(cls, each: Sequence[Any]) -> Found:
         """From each scene's instances."""
         return trees.concatenate(
             [

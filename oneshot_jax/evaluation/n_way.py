@@ -52,7 +52,7 @@ class NWay(Protocol):
     draws: int = setting(50, "Episodes in each repeat.", ge=1)
     within_groups: bool = setting(False, "Keep each episode to one parent folder, such as an alphabet.")
 
-    def for_other_data(self) -> "NWay":
+    def for_other_data(self) -> NWay:
         return self.replace(ways=None, most_ways=self.ways or self.most_ways)
 
     def splits(self, dataset: Dataset, seed: int) -> Iterator[Split]:

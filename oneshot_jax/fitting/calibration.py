@@ -52,7 +52,7 @@ class Calibration(NamedTuple):
         )
         return np.where(possible, mapped, -np.inf)
 
-    def for_terms(self, terms: int) -> "Calibration":
+    def for_terms(self, terms: int) -> Calibration:
         """The same map, fitted on means, for scores that are sums of `terms` terms."""
         slopes = self.coefficients / [1, terms, terms]
         return self._replace(bend=self.bend * terms, coefficients=slopes, discount=self.discount * terms)

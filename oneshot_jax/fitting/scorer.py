@@ -43,7 +43,7 @@ class Scorer:
 
         return jax.tree.map(place, self.knowledge)
 
-    def factor(self, number: int) -> "Scorer":
+    def factor(self, number: int) -> Scorer:
         """One of a product's models, uncalibrated. Any other model is its own only factor."""
         if not isinstance(self.model, optional.Composite):
             return self

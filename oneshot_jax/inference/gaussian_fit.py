@@ -31,7 +31,7 @@ class Gaussian(NamedTuple):
     """Of the root, for each block."""
 
     @classmethod
-    def diagonal(cls, mean: Point, scale: Any) -> "Gaussian":
+    def diagonal(cls, mean: Point, scale: Any) -> Gaussian:
         scale = jnp.broadcast_to(scale, mean.shape).astype(mean.dtype)
         return cls(mean, scale, jnp.log(scale).sum(0))
 
@@ -44,7 +44,7 @@ class Gaussian(NamedTuple):
         """The marginal standard deviations."""
         return self.root if self.is_diagonal else jnp.linalg.norm(self.root, axis=-1).T
 
-    def full(self) -> "Gaussian":
+    def full(self) -> Gaussian:
         return self._replace(root=self.root.T[..., None] * jnp.eye(len(self.mean))) if self.is_diagonal else self
 
     def at(self, white: Point) -> Point:
@@ -58,7 +58,7 @@ class Gaussian(NamedTuple):
         """The same distribution, in the coordinates in which this Gaussian is standard."""
         return lambda white: terms(self.at(white)) + self.log_determinant
 
-    def composed(self, inner: "Gaussian") -> "Gaussian":
+    def composed(self, inner: "Gaussian") -> Gaussian:
         """From a Gaussian in those coordinates."""
         if inner.is_diagonal:
             root = self.root * (inner.root if self.is_diagonal else inner.root.T[:, None])

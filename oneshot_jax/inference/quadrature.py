@@ -27,7 +27,7 @@ class Rule(NamedTuple):
     """What each group of points contributes to the standard normal's integral."""
 
     @classmethod
-    def of(cls, count: int, rows: int, blocks: int, rng: np.random.Generator) -> "Rule":
+    def of(cls, count: int, rows: int, blocks: int, rng: np.random.Generator) -> Rule:
         """`count` is a power of two."""
         size, freedom = (rows + 1) * blocks, 3 + rows
         sobol = qmc.Sobol(min(size, _MOST_SOBOL), rng=rng).random(count // 2)

@@ -74,7 +74,7 @@ class Known:
     labels: Sequence[str] = ()
     """Of the classes."""
 
-    def of_classes(self, wanted: Bool[np.ndarray, " classes"]) -> "Known":
+    def of_classes(self, wanted: Bool[np.ndarray, " classes"]) -> Known:
         rows, groups = np.flatnonzero(wanted[self.classes]), None if self.groups is None else self.groups[wanted]
         signals, classes = trees.take(self.signals, rows), (np.cumsum(wanted) - 1)[self.classes[rows]]
         background = signals if self.background is self.signals else self.background
@@ -152,7 +152,7 @@ class Model(Plugin):
         """Draws of the declared latent sites from a posterior that `learn` gave."""
         raise OneshotError(f"The model '{self.kind}' cannot draw from its posterior, so cannot be compared.")
 
-    def settled(self, known: Known) -> "Model":
+    def settled(self, known: Known) -> Model:
         """With any settings that `fit` would choose for itself filled in.
 
         Calibration's trial fits all use these, so that their scores are on the final fit's scale.
@@ -163,7 +163,7 @@ class Model(Plugin):
         """How alike a class's examples are, whatever their number. Calibration asks more of a tight class."""
         return 0.0
 
-    def resolved(self) -> "Model":
+    def resolved(self) -> Model:
         """The model that does the work, where this one's settings stand for a composition of others."""
         return self
 

@@ -11,12 +11,12 @@ from oneshot_jax.model import Known, Model
 from oneshot_jax.plugin import setting
 from oneshot_jax.preprocessing.whitening import Sample, Whitening
 from oneshot_jax.runtime.batches import in_batches
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import as_vectors
 
 
-@kept
+@cached_on_disk
 @kernel
 def _whitened(whitening: Whitening, vectors: Float[Array, "pictures features"]) -> Float[Array, "pictures axes"]:
     whitened = (vectors - whitening.centre) @ whitening.basis

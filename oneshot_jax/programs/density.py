@@ -82,7 +82,7 @@ class Program:
     def needs_float64(self) -> bool:
         return getattr(self.model, "needs_float64", False)
 
-    def given(self, examples: Any) -> "Conditioned":
+    def given(self, examples: Any) -> Conditioned:
         return Conditioned(self, examples)
 
     def label_free(self, sites: Sites) -> Sites:

@@ -50,7 +50,7 @@ class FunctionModel(WhitenedModel):
             raise ValueError("must be a function of the examples")
         return Function.of(found, program if isinstance(program, str) else None)
 
-    def settled(self, known: Known) -> "FunctionModel":
+    def settled(self, known: Known) -> FunctionModel:
         return self.with_whitening(known)[0] if self.whiten else self
 
     def fit(self, known: Known) -> Knowledge:

@@ -61,7 +61,7 @@ class Inferred(Model):
     base: Model
 
     @classmethod
-    def of(cls, base: Model) -> "Inferred":
+    def of(cls, base: Model) -> Inferred:
         return cls.model_construct(kind=base.kind, base=base, prior=None, inference=None, judge=base.judge)
 
     def _codes_type(self) -> Any:
@@ -78,7 +78,7 @@ class Inferred(Model):
     def has_fast_path(self) -> bool:
         return True
 
-    def settled(self, known: Known) -> "Inferred":
+    def settled(self, known: Known) -> Inferred:
         return Inferred.of(self.base.settled(known))
 
     def prior_same(self) -> float:

@@ -34,7 +34,7 @@ class Extent(NamedTuple):
     growth: Shape
 
     @classmethod
-    def of(cls, with_two: Shape, with_three: Shape) -> "Extent":
+    def of(cls, with_two: Shape, with_three: Shape) -> Extent:
         growth = tuple(three - two for two, three in zip(with_two, with_three, strict=True))
         return cls(tuple(two - 2 * step for two, step in zip(with_two, growth, strict=True)), growth)
 
@@ -76,7 +76,7 @@ class Structure(NamedTuple):
         sizes = (math.prod(site.free_shape.at(count)) for site in self.having(Role.CONTINUOUS, local=local))
         return sum(sizes) // self.blocks
 
-    def divided(self, blocks: int) -> "Structure | None":
+    def divided(self, blocks: int) -> Structure | None:
         """A guess: each site's last axis of that length is its blocks, if every latent has one."""
 
         def axis(site: Site) -> int | None:

@@ -56,7 +56,7 @@ class KnownPictures(NamedTuple):
     digests: UInt8[np.ndarray, "pictures 16"]
 
     @classmethod
-    def of(cls, known: Dataset) -> "KnownPictures":
+    def of(cls, known: Dataset) -> KnownPictures:
         pictures = [*known.pictures, *known.background]
         labels = [*known.labels, *["background"] * len(known.background)]
         # The folders above a class are the user's own business, and a model may be shared.

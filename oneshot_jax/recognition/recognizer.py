@@ -82,7 +82,7 @@ class Recognizer(storage.Contents):
         """Each learned label, with its number of examples."""
         return {label: len(lesson.examples) for label, lesson in self.lessons.items()}
 
-    def with_pixel_range(self, black: float, white: float) -> "Recognizer":
+    def with_pixel_range(self, black: float, white: float) -> Recognizer:
         """State the range of pictures of more than 8 bits, such as `(0, 4095)`. It is saved with the model."""
         if not -np.inf < black < white < np.inf:
             raise OneshotError(f"A pixel range is black and then a greater white, not {black} and {white}.")
@@ -109,7 +109,7 @@ class Recognizer(storage.Contents):
             raise OneshotError(f"'{text}' has not been learned. {suggestion(text, self.lessons)}")
         return spellings[text]
 
-    def learn(self, label: str | int, examples: Any, box: Sequence[float] | None = None) -> "Recognizer":
+    def learn(self, label: str | int, examples: Any, box: Sequence[float] | None = None) -> Recognizer:
         """Add a class, or more examples of one already learned.
 
         `box` is the part of each picture that shows the thing: left, top, right and bottom, in pixels of the
@@ -117,7 +117,7 @@ class Recognizer(storage.Contents):
         """
         return self.learn_many({as_label(label, "A class"): examples}, box)
 
-    def learn_many(self, examples: Any, box: Sequence[float] | None = None) -> "Recognizer":
+    def learn_many(self, examples: Any, box: Sequence[float] | None = None) -> Recognizer:
         """Add classes from paths, a dict of labels to pictures, or a tuple `(pictures, labels)`.
 
         Below a path, each folder is a class, and each loose picture is a class named by its stem.
@@ -141,14 +141,14 @@ class Recognizer(storage.Contents):
                 f"The model '{self.config.model.kind}' judges each class alone, so it cannot {wish}. `photos` can."
             )
 
-    def learn_none(self, pictures: Any) -> "Recognizer":
+    def learn_none(self, pictures: Any) -> Recognizer:
         """Add pictures of no learned class. Those most like the classes help most. `remove` drops them again."""
         self._require_together("learn from pictures of no class")
         if not (given := list(self._pictures(pictures))):
             raise OneshotError("No pictures of no class were given.")
         return replace(self, none=distinct_examples([*self.none, *self.as_examples(given)])).with_examples({})
 
-    def with_meaning(self, meaning: Meaning) -> "Recognizer":
+    def with_meaning(self, meaning: Meaning) -> Recognizer:
         """State whether a label names one `object` or a `kind` of thing. `auto` infers it from the examples."""
         if meaning not in get_args(Meaning):
             raise OneshotError(f"'{meaning}' is not a meaning. {suggestion(str(meaning), get_args(Meaning))}")
@@ -180,7 +180,7 @@ class Recognizer(storage.Contents):
             for row, picture in enumerate(pictures)
         ]
 
-    def with_examples(self, added: Mapping[str, Sequence[Example]]) -> "Recognizer":
+    def with_examples(self, added: Mapping[str, Sequence[Example]]) -> Recognizer:
         examples = {label: list(lesson.examples) for label, lesson in self.lessons.items()}
         for label, new in added.items():
             examples[label] = [*examples.get(label, []), *new]
@@ -191,18 +191,18 @@ class Recognizer(storage.Contents):
             raise OneshotError(f"One picture is given two labels: {places}. To change its label, move it.")
         return self._relearned({label: examples[label] for label in added})
 
-    def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> "Recognizer":
+    def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> Recognizer:
         """Each from the prior, with just these examples. A class that is left with none is dropped."""
         left = {label: examples for label, examples in classes.items() if examples}
         taught = teach_many(self.scorer, list(left.values()))
         lessons = {label: lesson for label, lesson in self.lessons.items() if label not in classes}
         return replace(self, lessons=dict(sorted((lessons | dict(zip(left, taught, strict=True))).items())))
 
-    def forget(self, label: str | int) -> "Recognizer":
+    def forget(self, label: str | int) -> Recognizer:
         """Drop a class."""
         return self._relearned({self._learned(label): ()})
 
-    def rename(self, old: str | int, new: str | int) -> "Recognizer":
+    def rename(self, old: str | int, new: str | int) -> Recognizer:
         """Give a class another label. If a class has that label already, the two become one."""
         old, new = self._learned(old), as_label(new, "The new name")
         others = self.forget(old)
@@ -240,7 +240,7 @@ class Recognizer(storage.Contents):
             found += own
         return found
 
-    def _without(self, examples: Sequence[Example]) -> "Recognizer":
+    def _without(self, examples: Sequence[Example]) -> Recognizer:
         digests = {example.digest for example in examples}
         left = {
             label: [e for e in lesson.examples if e.digest not in digests] for label, lesson in self.lessons.items()
@@ -249,14 +249,14 @@ class Recognizer(storage.Contents):
             {label: left[label] for label, count in self.labels.items() if len(left[label]) < count}
         )
 
-    def remove(self, examples: Any) -> "Recognizer":
+    def remove(self, examples: Any) -> Recognizer:
         """Drop examples, given as pictures or by the names or ids that `examples` lists.
 
         A picture is known by its content, wherever it now lies. A class that loses its last example is dropped.
         """
         return self._without(self._named_examples(examples))
 
-    def move(self, examples: Any, label: str | int) -> "Recognizer":
+    def move(self, examples: Any, label: str | int) -> Recognizer:
         """Give examples, named as for `remove`, another label, which may be new."""
         moved, label = self._named_examples(examples), as_label(label, "The new label")
         return self._without(moved).with_examples({self._spellings().get(label, label): moved})

@@ -17,7 +17,7 @@ from oneshot_jax.runtime import kernels, machine_code, processor, source_code, t
 from oneshot_jax.runtime.devices import refuse_if_forked
 
 
-def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def cached_on_disk(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """For use above `kernel` or `sharded`. It acts on a lone CPU device, if JAX's cache is on.
 
     The kernel may run only code of its own package and of ours, and no LAPACK, which only tracing sets up.
@@ -51,7 +51,7 @@ def kept(kernel: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(kernel)
     def call(*arrays: Any, **static: Any) -> Any:
         refuse_if_forked()
-        if not machine_code.is_kept() or [device.platform for device in jax.devices()] != ["cpu"]:
+        if not machine_code.is_enabled() or [device.platform for device in jax.devices()] != ["cpu"]:
             return trees.to_host(kernel(*arrays, **static))
         leaves, layout = jax.tree.flatten(arrays)
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)

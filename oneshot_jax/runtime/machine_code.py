@@ -30,7 +30,7 @@ def _file_cache(folder: str) -> Any:
     return (Store(), folder) if Path(folder) == cache_folder("compiled") else _jax_file_cache(folder)
 
 
-def is_kept() -> bool:
+def is_enabled() -> bool:
     return bool(
         jax.config.values["jax_compilation_cache_dir"] and jax.config.values["jax_enable_compilation_cache"]
     )

@@ -73,7 +73,7 @@ class Declared:
         model = self.scorer.model
         return model.encoded(self.scorer.knowledge, codes) if isinstance(model, Inferred) else codes
 
-    def under(self, inference: Inference | None) -> "Declared":
+    def under(self, inference: Inference | None) -> Declared:
         """The same fit, learning by another method."""
         model, knowledge = realised(self.model.model_copy(update={"inference": inference})), self.knowledge
         if isinstance(model, Inferred):
@@ -93,7 +93,7 @@ class Declared:
     def method(self) -> str:
         return getattr(self.inference(), "title", "its own learn")
 
-    def reference(self) -> "Declared":
+    def reference(self) -> Declared:
         usual = getattr(self.model, "usual_judge", "nuts") if self.model.keeps_conjugacy() else "nuts"
         return self.under(self.model.judge or named(usual))
 

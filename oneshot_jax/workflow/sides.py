@@ -31,7 +31,7 @@ class Side(NamedTuple):
     """Equal-error rate on held-out pictures."""
 
     @classmethod
-    def of(cls, declared: Declared, examples: Sequence[Picture], trial: HeldOutClass, budget: Budget) -> "Side":
+    def of(cls, declared: Declared, examples: Sequence[Picture], trial: HeldOutClass, budget: Budget) -> Side:
         summary = Summary.of(declared, declared.codes(declared.scorer.signals(examples)), budget)
         scores, errors = summary.scores(declared.codes(declared.scorer.signals(trial.queries)))
         if np.isnan(scores).any():

@@ -34,7 +34,7 @@ class Summary:
     seconds: float
 
     @classmethod
-    def of(cls, declared: Declared, examples: Any, budget: Budget) -> "Summary":
+    def of(cls, declared: Declared, examples: Any, budget: Budget) -> Summary:
         started, model, knowledge = time.perf_counter(), declared.scorer.model, declared.scorer.knowledge
         if isinstance(model, optional.Examined):
             posterior, fit = model.examined(knowledge, declared.for_scorer(examples), budget)

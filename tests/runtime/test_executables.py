@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif([d.platform for d in jax.devices()] != ["cpu"], 
 KERNEL = """
 from typing import NamedTuple
 from oneshot_jax.runtime.kernels import kernel
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from traced_package import STEP
 
 traced = []
@@ -23,7 +23,7 @@ class Result(NamedTuple):
     total: object
     nothing: int | None
 
-@kept
+@cached_on_disk
 @kernel
 def scaled(pair, *, factor) -> Result:
     traced.append(factor)

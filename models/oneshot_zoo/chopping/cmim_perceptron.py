@@ -9,14 +9,14 @@ import numpy as np
 from oneshot_jax.model import Known
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import trees
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import sharded
 from oneshot_jax.runtime.streams import Stream
 from oneshot_zoo.chopping.predictors import Gaussians, Learner, Predictors, Trainer
 from oneshot_zoo.common.bit_classifier import Problem, require_bits, solve
 
 
-@kept
+@cached_on_disk
 @sharded
 def _train(_: None, problems: Problem, *, features: int, selected: int) -> Predictors:
     def one(problem: Problem) -> Predictors:

@@ -45,7 +45,7 @@ class Logistic(Linear):
     components: int = setting(512, "Principal components kept.", ge=1)
     steps: int = setting(60, "Steps of Adam.", ge=1)
 
-    def settled(self, known: Known) -> "Logistic":
+    def settled(self, known: Known) -> Logistic:
         return self.replace(penalty=choose_settings(known, self.penalty, [0.0])[0])
 
     def trainer(self, known: Known) -> Trainer:

@@ -61,7 +61,7 @@ class Chopping(Model):
     def labels(self, classes: int, seed: int) -> np.ndarray:
         return draw_splits(classes, self.classes_per_split or classes, self.splits, seed)
 
-    def settled(self, known: Known) -> "Chopping":
+    def settled(self, known: Known) -> Chopping:
         if len(known.rows) < _FEWEST_CLASSES:
             note(f"{len(known.rows)} known classes give chopping few splits. Try --set model.kind=gaussian.")
         return self.replace(learner=self.learner.settled(known))

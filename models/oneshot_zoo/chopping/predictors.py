@@ -19,7 +19,7 @@ class Gaussians(NamedTuple):
     deviation: Float[np.ndarray, "splits 2"]
 
     @classmethod
-    def of(cls, responses: Float[Array, "... samples"], labels: Float[Array, "... samples"]) -> "Gaussians":
+    def of(cls, responses: Float[Array, "... samples"], labels: Float[Array, "... samples"]) -> Gaussians:
         """Labels are -1 and +1, or 0 for samples to ignore."""
         sides, responses = jnp.stack([labels < 0, labels > 0], -2), responses[..., None, :]
         mean = jnp.mean(jnp.broadcast_to(responses, sides.shape), -1, where=sides)
@@ -52,7 +52,7 @@ class Learner(Plugin):
     batch: ClassVar[int | None] = None
     """If set, splits always come in the same runs of this many, whatever the model's own `batch`."""
 
-    def settled(self, known: Known) -> "Learner":
+    def settled(self, known: Known) -> Learner:
         """As for a model."""
         return self
 

@@ -59,7 +59,7 @@ class Ridge(Linear):
     def _chosen(self, known: Known) -> tuple[float, float]:
         return choose_settings(known, self.penalty, _SPREADS if self.spread is None else [self.spread])
 
-    def settled(self, known: Known) -> "Ridge":
+    def settled(self, known: Known) -> Ridge:
         penalty, spread = self._chosen(known)
         return self.replace(penalty=penalty, spread=spread)
 

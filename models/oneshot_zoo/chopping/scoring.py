@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.chopping.predictors import Gaussians
 
@@ -54,7 +54,7 @@ def _pairs(
     return jax.lax.cond(may_cancel.any(), directly, by_factors)
 
 
-@kept
+@cached_on_disk
 @kernel
 def of_many_classes(
     gaussians: Gaussians,

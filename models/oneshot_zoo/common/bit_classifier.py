@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     turn: Int[np.ndarray, " samples"]
 
     @classmethod
-    def of(cls, positive: Bits, negative: Bits, room: tuple[int, int], rng: np.random.Generator) -> "Problem":
+    def of(cls, positive: Bits, negative: Bits, room: tuple[int, int], rng: np.random.Generator) -> Problem:
         sides, labels = [], []
         for bits, least, label in ((positive, room[0], 1), (negative, room[1], -1)):
             padding = least + -least % WORD - len(bits.packed)

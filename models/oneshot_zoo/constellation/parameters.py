@@ -46,7 +46,7 @@ class Hyperparameters(NamedTuple):
         """For a new picture (section 2.1.4)."""
         return Densities(jnp.log(self.mixing.predictive()), self.shape.predictive(), self.appearance.predictive())
 
-    def without_part(self, part: Any) -> "Hyperparameters":
+    def without_part(self, part: Any) -> Hyperparameters:
         """The marginal over all parts but one, which may not be the leftmost."""
         others = jnp.arange(self.parts - 1) + (jnp.arange(self.parts - 1) >= part)
         axes = (2 * others[1:, None] - 2 + jnp.arange(2)).ravel()

@@ -39,14 +39,14 @@ class PartsProblem(Problem):
     """Each picture's, once it is `prepared`, unless a beam finds them."""
 
     @classmethod
-    def of(cls, prior: Hyperparameters, scenes: Scene, search: Search | None = None) -> "PartsProblem":
+    def of(cls, prior: Hyperparameters, scenes: Scene, search: Search | None = None) -> PartsProblem:
         return cls(prior, in_precision(scenes, np.float64), np.int64(trees.length(scenes)), search or Search())
 
     @property
     def is_exhaustive(self) -> bool:
         return self.search.is_exact(self.examples.radius.shape[1], self.prior.parts)
 
-    def prepared(self, exhaustive: bool = False) -> "PartsProblem":
+    def prepared(self, exhaustive: bool = False) -> PartsProblem:
         def of_scene(scene: Scene) -> Hypotheses | None:
             return (
                 every_hypothesis(scene, self.prior.parts)

@@ -12,7 +12,7 @@ from oneshot_jax.distributions.normal_wishart import CERTAIN, NormalWishart, Sta
 from oneshot_jax.inference.mixture import Mixture, fit_mixture
 from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import float64, kernel
 from oneshot_jax.signals import Regions
 
@@ -75,7 +75,7 @@ def fit_background(regions: Regions, dimensions: int, components: int, normalise
 
 
 @float64
-@kept
+@cached_on_disk
 @kernel
 def as_scenes(background: Background, regions: Regions, *, normalised: bool) -> Scene:
     def one(regions: Any) -> Scene:

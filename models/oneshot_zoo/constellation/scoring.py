@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import float64, kernel, sharded
 from oneshot_zoo.constellation.hypotheses import Search, listed, weigh
 from oneshot_zoo.constellation.parameters import Densities, Hyperparameters
@@ -23,7 +23,7 @@ class Predictive(NamedTuple):
 
 
 @float64
-@kept
+@cached_on_disk
 @kernel
 def predictive(modes: Hyperparameters, *, occlusion: float) -> Predictive:
     """With probability `occlusion`, one of the parts right of the leftmost is hidden, and is marginalised."""
@@ -56,7 +56,7 @@ def _each_mode(densities: Densities, scenes: Scene, search: Search) -> tuple[Arr
 
 
 @float64
-@kept
+@cached_on_disk
 @sharded
 def log_bayes_factors(densities: Predictive, scenes: Scene, *, search: Search) -> Float[Array, "pictures modes"]:
     visible = _each_mode(densities.whole, scenes, search)[0]

@@ -24,7 +24,7 @@ class Units(NamedTuple):
     unit: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Units":
+    def of(cls, rows: np.ndarray) -> Units:
         spread, (least, most) = np.abs(rows - rows.mean(0)).mean(0).max(), _ORDINARY_SPREADS
         return cls(rows.mean(0), np.array(spread if spread and not least < spread < most else 1.0))
 

@@ -59,7 +59,7 @@ class GroupedGaussian(Model):
     def has_fast_path(self) -> bool:
         return super().has_fast_path() and self.each.has_fast_path()
 
-    def settled(self, known: Known) -> "GroupedGaussian":
+    def settled(self, known: Known) -> GroupedGaussian:
         return self.replace(groups=[model.settled(own) for model, own in self._groups(known)])
 
     def fit(self, known: Known) -> Knowledge:

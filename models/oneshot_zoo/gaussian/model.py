@@ -69,7 +69,7 @@ class Gaussian(ConjugateModel, WhitenedModel):
     freedom: float = setting(100.0, "Examples that its own prior on a class's variances is worth.", gt=2)
     background_pull: float = setting(0.0, "How far the origin moves to the background's mean.", ge=0, le=1)
 
-    def settled(self, known: Known) -> "Gaussian":
+    def settled(self, known: Known) -> Gaussian:
         model, whitening = self.with_whitening(known)
         return model.replace(within=self.within or _Axes(whitening, known).within)
 

@@ -14,7 +14,7 @@ from oneshot_jax.distributions.normal_wishart import NormalWishart
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.batches import in_batches
 from oneshot_jax.runtime.devices import job_map, resident
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import float64, kernel
 
 CLASSES_AT_ONCE = 128
@@ -26,7 +26,7 @@ _QUERIES_AT_ONCE = 512
 
 
 @float64
-@kept
+@cached_on_disk
 @kernel
 def of_one_class(prior: NormalWishart, posterior: NormalWishart, queries: Float[Array, "queries axes"]) -> Array:
     # Constants are worked out in float64; the rest, which is all the work, needs only float32.
@@ -48,7 +48,7 @@ class Scaled(NamedTuple):
 
 
 @float64
-@kept
+@cached_on_disk
 @kernel
 def scaled(posteriors: NormalWishart) -> Scaled:
     """For classes whose axes have equal degrees of freedom."""
@@ -64,7 +64,7 @@ def _in_runs(rows: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "logarit
     return np.ascontiguousarray(padded).reshape(logarithms, -1, _AXES_A_PASS, len(rows))
 
 
-@kept
+@cached_on_disk
 @kernel
 def log_predictives(classes: Scaled, queries: Array) -> Float[Array, "queries classes"]:
     """Slopes, offsets and queries are `_in_runs`, whose axes share one logarithm. Not finite if one overflows."""

@@ -52,7 +52,7 @@ class Product(Model):
     mirrored: bool = setting(False, "A thing may face either way, the same for all factors.")
 
     @model_validator(mode="after")
-    def _leaves_inference_to_factors(self) -> "Product":
+    def _leaves_inference_to_factors(self) -> Product:
         if self.prior.sites or self.inference:
             raise ValueError("a product's prior and inference go in its factors' models")
         return self
@@ -88,7 +88,7 @@ class Product(Model):
                 signals, np.tile(known.classes, 1 + self.mirrored), background, known.seed, groups=known.groups
             )
 
-    def settled(self, known: Known) -> "Product":
+    def settled(self, known: Known) -> Product:
         each = zip(self.factors, self._known(known), strict=True)
         factors = tuple(factor.replace(model=factor.model.resolved().settled(own)) for factor, own in each)
         return self.model_copy(update={"factors": factors})

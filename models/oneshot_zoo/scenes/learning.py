@@ -4,7 +4,7 @@ import numpy as np
 
 from oneshot_jax.runtime import trees
 from oneshot_zoo.scenes.candidates import Candidates, Traits
-from oneshot_zoo.scenes.things import Evidence, Spread, Thing, mirrored, updated
+from oneshot_zoo.scenes.things import LogRatios, Spread, Thing, mirrored, updated
 
 _STARTING_EXAMPLES, _STARTS, _SWEEPS = 3, 24, 2
 
@@ -14,7 +14,7 @@ def _best(
 ) -> tuple[float, Traits[np.ndarray]]:
     """The log ratio of its likeliest segment, and that one's traits, turned to face as the thing does."""
     ratios = (
-        Evidence.for_one(spreads, thing, example.traits).total(occlusion, example.is_boxed)[:, 0]
+        LogRatios.for_one(spreads, thing, example.traits).total(occlusion, example.is_boxed)[:, 0]
         + example.log_prior
     )
     is_mirrored, number = np.unravel_index(ratios.argmax(), ratios.shape)

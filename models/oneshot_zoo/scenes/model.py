@@ -16,7 +16,7 @@ from oneshot_jax.signals import Segments
 from oneshot_zoo.scenes import learning
 from oneshot_zoo.scenes.candidates import Candidates, Scene, Traits
 from oneshot_zoo.scenes.search import SHAPE_TERMS, Search, Weights
-from oneshot_zoo.scenes.things import Evidence, Spread, Thing, updated
+from oneshot_zoo.scenes.things import LogRatios, Spread, Thing, updated
 lazy from oneshot_zoo.scenes import declaration, weighing
 
 
@@ -67,8 +67,8 @@ class Star(Model):
 
     def score(self, knowledge: Knowledge, posterior: Thing, queries: Candidates) -> np.ndarray:
         pictures, count = queries.log_prior.shape
-        evidence = Evidence.for_one(knowledge.spreads, posterior, trees.merged_chains(queries.traits))
-        ratios = evidence.total(self.occlusion, queries.is_boxed.repeat(count)).reshape(2, pictures, count)
+        each = LogRatios.for_one(knowledge.spreads, posterior, trees.merged_chains(queries.traits))
+        ratios = each.total(self.occlusion, queries.is_boxed.repeat(count)).reshape(2, pictures, count)
         return np.logaddexp.reduce(ratios + queries.log_prior, (0, 2))
 
     def draw(self, knowledge: Knowledge, posterior: Thing, count: int, seed: int) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""From the evidence for each thing at each segment to boxes with probabilities.
+"""From the likelihood ratios for each thing at each segment to boxes with probabilities.
 
 Patches are far from independent, and the segments of a picture overlap, so likelihood ratios alone favour pieces
 of things. Two logistic regressions weigh them with each segment's surroundings: one for the very object that was
@@ -17,7 +17,7 @@ from oneshot_jax.model.optional import Instances
 from oneshot_jax.runtime import trees
 from oneshot_zoo.common.grids import covers, unit
 from oneshot_zoo.scenes.candidates import Scene, Traits, mirror_order
-from oneshot_zoo.scenes.things import Evidence, Spread, Thing
+from oneshot_zoo.scenes.things import LogRatios, Spread, Thing
 
 SHAPE_TERMS = ("parts", "proportion")
 OBJECT_TERMS = (
@@ -86,9 +86,9 @@ class Search:
         self._spreads, self._occlusion = spreads, occlusion
         self._means = trees.stack([thing.means for thing in things])
 
-    def terms(self, scene: Scene) -> tuple[Terms, Evidence]:
+    def terms(self, scene: Scene) -> tuple[Terms, LogRatios]:
         # The weights are fitted at one example, so more of them move the means and leave the variances.
-        evidence = Evidence.of(self._spreads, self._means, 1, scene.traits)
+        ratios = LogRatios.of(self._spreads, self._means, 1, scene.traits)
         form, colour_around = scene.surroundings
         likeness, half = (
             np.exp(8 * unit(self._means.look) @ scene.tokens.T),
@@ -96,30 +96,30 @@ class Search:
         )
         inside, near = (likeness @ covers(box, scene.side).T for box in (scene.box, scene.box + np.c_[-half, half]))
         return form | {
-            "look": evidence.look,
-            "best_look": evidence.look.max(1, keepdims=True),
-            "colour": evidence.colour,
+            "look": ratios.look,
+            "best_look": ratios.look.max(1, keepdims=True),
+            "colour": ratios.colour,
             "colour_around": self._spreads.colour.log_ratio(self._means.colour, 1, colour_around),
-            "parts": np.logaddexp(*evidence.parts(self._occlusion)),
-            "proportion": np.arcsinh(evidence.proportion),
+            "parts": np.logaddexp(*ratios.parts(self._occlusion)),
+            "proportion": np.arcsinh(ratios.proportion),
             "enclosed": inside / near,  # The share, of what looks like the thing near the box, that is in it.
-        }, evidence
+        }, ratios
 
-    def _parts(self, evidence: Evidence, chosen: Chosen) -> Float[np.ndarray, "chosen parts 3"]:
-        own = evidence._replace(each_part=evidence.each_part[:, :, chosen.thing, chosen.segment])
+    def _parts(self, ratios: LogRatios, chosen: Chosen) -> Float[np.ndarray, "chosen parts 3"]:
+        own = ratios._replace(each_part=ratios.each_part[:, :, chosen.thing, chosen.segment])
         count, is_mirrored = len(own.each_part), own.parts(self._occlusion).argmax(0)[:, None]
         cells, side = np.where(is_mirrored, mirror_order(count), np.arange(count)), round(count**0.5)
-        ratios = own.each_part[cells, is_mirrored, np.arange(len(cells))[:, None]]
+        seen = own.each_part[cells, is_mirrored, np.arange(len(cells))[:, None]]
         start, end = chosen.box[:, None, :2], chosen.box[:, None, 2:]
         places = start + (end - start) * (np.stack([cells % side, cells // side], -1) + 0.5) / side
-        return np.dstack([places, expit(ratios + np.log(1 / self._occlusion - 1))])
+        return np.dstack([places, expit(seen + np.log(1 / self._occlusion - 1))])
 
     def instances(self, weights: Weights, scene: Scene, least: float) -> Instances:
-        terms, evidence = self.terms(scene)
+        terms, ratios = self.terms(scene)
         with np.errstate(divide="ignore"):
             bar = (np.log(least) - np.log1p(-least) - weights.final[0] - max(weights.final[2], 0)) / weights.final[
                 1
             ]
         chosen = choose(scene.box / scene.side, log_odds(weights, terms), bar)
         probability = expit(weights.final[0] + chosen.terms @ weights.final[1:])
-        return Instances(chosen.thing, chosen.box.clip(0, 1), probability, self._parts(evidence, chosen))
+        return Instances(chosen.thing, chosen.box.clip(0, 1), probability, self._parts(ratios, chosen))

@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     within: Float[np.ndarray, ""]
 
     @classmethod
-    def fit(cls, values: np.ndarray, rows: Sequence[np.ndarray]) -> "Spread":
+    def fit(cls, values: np.ndarray, rows: Sequence[np.ndarray]) -> Spread:
         """By moments. Parts share a centre, so that the background is the same in a mirror."""
         centre = np.broadcast_to(values.reshape(-1, values.shape[-1]).mean(0), values.shape[1:])
         total = max(np.mean((values - centre) ** 2), 1e-6)
@@ -70,7 +70,7 @@ def mirrored(traits: Traits[np.ndarray]) -> Traits[np.ndarray]:
     return traits._replace(parts=traits.parts[..., mirror_order(traits.parts.shape[-2]), :])
 
 
-class Evidence(NamedTuple):
+class LogRatios(NamedTuple):
     """Log likelihood ratios of segments, for things."""
 
     look: Float[np.ndarray, "things segments"]
@@ -82,7 +82,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(
         cls, spreads: Traits[Spread], means: Traits[np.ndarray], count: Any, segments: Traits[np.ndarray]
-    ) -> "Evidence":
+    ) -> LogRatios:
         both = np.concatenate([means.parts, mirrored(means).parts]).swapaxes(0, 1)
         parts = spreads.parts.log_ratio(both, count, segments.parts.swapaxes(0, 1))
         return cls(
@@ -93,7 +93,7 @@ class Evidence(NamedTuple):
         )
 
     @classmethod
-    def for_one(cls, spreads: Traits[Spread], thing: Thing, segments: Traits[np.ndarray]) -> "Evidence":
+    def for_one(cls, spreads: Traits[Spread], thing: Thing, segments: Traits[np.ndarray]) -> LogRatios:
         return cls.of(spreads, trees.take(thing.means, None), thing.count, segments)
 
     def parts(self, occlusion: float) -> Float[np.ndarray, "mirrors things segments"]:

@@ -19,7 +19,7 @@ from oneshot_jax.model import Features
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.devices import side_by_side
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import Regions
 from oneshot_zoo.features.salient import grid, kadir_brady, whole_picture
@@ -89,7 +89,7 @@ def _described(picture: Any, features: "SalientRegions") -> tuple[Array, ...]:
     return centres, radii, present, jax.vmap(describe)(crops), jax.vmap(describe)(crops[..., ::-1])
 
 
-@kept
+@cached_on_disk
 @kernel
 def _extract(pictures: Prepared, *, features: "SalientRegions") -> Regions:
     def one(picture: Any) -> Regions:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, UInt8
 from oneshot_jax.data.gradients import locally_normalised, orientation_histograms
 from oneshot_jax.preprocessing.components import principal_axes
 from oneshot_jax.runtime.batches import in_batches
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features import histograms
 
@@ -97,7 +97,7 @@ def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"]) -> list
     return [_fisher_vector(vocabulary, _patches(grey)), _outline(grey), _middle_colours(pixels)[vocabulary.colours]]
 
 
-@kept
+@cached_on_disk
 @kernel
 def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> Blocks:
     blocks = jax.lax.map(lambda one: _blocks(vocabulary, one), pixels)

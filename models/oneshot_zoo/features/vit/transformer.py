@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, UInt8
 
 from oneshot_jax.runtime import processor
 from oneshot_jax.runtime.devices import resident
-from oneshot_jax.runtime.executables import kept
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features.vit.layers import AttentionPool, Block, LayerNorm, Linear, Tokens
 
@@ -65,10 +65,10 @@ def _applied(part: Any, *inputs: Any, **static: Any) -> Any:
     return part(*inputs, **static)
 
 
-_applied_on_cpu = kept(_applied)
+_applied_on_cpu = cached_on_disk(_applied)
 
 
-@kept
+@cached_on_disk
 @kernel
 def _rounded(block: Block, *, dtype: str) -> Block:
     def is_linear(part: Any) -> bool:
