@@ -182,11 +182,18 @@ def belongings(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
         yield shot._replace(image=_pasted(cutout, ground(), rng, 0.6))
 
 
-def groceries(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
-    archive = Archive(data / "grocery.zip")
+def _products(archive: Archive) -> Iterator[Shot]:
     for folder, names in archive.folders.items():
         path = folder.split("/")
         yield from (archive.shot(path[1], path[-1], name) for name in _spaced(names, 8))
+
+
+def groceries(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    return _products(Archive(data / "grocery.zip"))
+
+
+def catalogue(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    return _products(Archive(data / "grocery-catalogue.zip"))
 
 
 def thumbnails(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
@@ -266,7 +273,7 @@ def logos(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
 SHELVES = {
     "caltech": (categories, shrunk_categories, reframed_photos),
     "coil": (turntable, belongings),
-    "grocery": (groceries,),
+    "grocery": (groceries, catalogue),
     "cifar": (thumbnails, cifar_fs),
     "faces": (portraits, grey_portraits),
     "omniglot": (characters,),

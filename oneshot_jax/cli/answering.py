@@ -35,7 +35,7 @@ def predict(
 ) -> None:
     """A label, or none of these, and its probability for each picture."""
     if csv:
-        spreadsheets.check_replaceable(csv, predictions.CSV_COLUMNS)
+        spreadsheets.check_replaceable(csv, predictions.CSV_COLUMNS, paths)
     recognizer = options.load(model, plugins, pixel_range)
     pictures = as_pictures(paths, recognizer.config.features.array_rank)
     rows, reported = [], []

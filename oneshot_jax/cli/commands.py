@@ -1,6 +1,8 @@
 """The table of commands, and the options that come before any of them."""
 
+import warnings
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,13 +16,24 @@ from oneshot_jax.runtime.errors import OneshotError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def _are_from_one_glob(first: Path, second: Path) -> bool:
+    in_one_folder = first.parent == second.parent and first.parent != Path()
+    return in_one_folder or (first.parent == second.parent and first.suffix == second.suffix != "")
+
+
 class _OnceEach(TyperCommand):
-    """An option given twice would keep only its last value, and a change would be lost."""
+    """An option keeps only its last value, and only the first path of a glob. Either would teach wrongly."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
             if count > 1 and not option.multiple:
                 raise OneshotError(f"{option.opts[0]} can be given only once in a command.")
+        for option, own, following in zip(args, args[1:], args[2:], strict=False):
+            if option in ("--none", "--remove") and _are_from_one_glob(Path(own), Path(following)):
+                raise OneshotError(
+                    f"{option} takes one path, so {following} would be learned as an example. Give the folder, or "
+                    f"repeat {option}. If it is an example, put it before {option}."
+                )
         return super().parse_args(ctx, args)
 
 
@@ -34,7 +47,7 @@ def root(
     slurm: Annotated[bool, Option("--slurm", help="Take those three from SLURM.")] = False,
 ) -> None:
     """Bayesian models that learn to recognise a thing from one picture."""
-
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL")  # Of damaged tags, which do no harm.
     Image.MAX_IMAGE_PIXELS = None  # The product's own limit applies, and says how to raise it.
     machines.join(coordinator, processes, process_id, slurm)
 

@@ -26,7 +26,7 @@ def find(
 ) -> None:
     """A box and a probability for each instance of a taught thing in each picture."""
     if csv:
-        spreadsheets.check_replaceable(csv, finding.CSV_COLUMNS)
+        spreadsheets.check_replaceable(csv, finding.CSV_COLUMNS, paths)
     recognizer = options.load(model, plugins, pixel_range)
     pictures = list(finding.each_once(as_pictures(paths, recognizer.config.features.array_rank)))
     found = recognizer.find(pictures, min_probability)

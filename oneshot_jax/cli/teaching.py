@@ -11,7 +11,7 @@ import oneshot_jax as oneshot
 from oneshot_jax.cli import machines, options
 from oneshot_jax.runtime.errors import OneshotError, note
 lazy from oneshot_jax.data.boxes import as_box
-lazy from oneshot_jax.recognition.model_file import ChangedMeanwhile
+lazy from oneshot_jax.recognition import model_file
 
 
 def _listed(heading: str, items: list[str]) -> str:
@@ -26,6 +26,7 @@ def _save(
 ) -> None:
     """And say how its classes differ from the `earlier` ones."""
     if machines.is_first():
+        replaced = model_file.labels_in(path)
         recognizer.save(path, thumbnails)
         lessons = recognizer.lessons
         learned = [
@@ -36,7 +37,7 @@ def _save(
             if lessons or earlier
             else f"fitted on {recognizer.known.classes} known classes"
         )
-        gone = [label for label in earlier if label not in lessons]
+        gone = [label for label in dict.fromkeys([*earlier, *replaced]) if label not in lessons]
         note(f"Wrote {path}, {held}.{_listed('Learned, with their examples', learned)}{_listed('Gone', gone)}")
         if recognizer.none:
             note(f"It knows {len(recognizer.none)} picture(s) of no class.")
@@ -121,7 +122,7 @@ def learn(
             )
         try:
             return _save(recognizer, output, thumbnails, earlier)
-        except ChangedMeanwhile:
+        except model_file.ChangedMeanwhile:
             if jax.process_count() > 1:  # The other processes have finished.
                 raise
             note(f"{output} has just been changed by another command, so this one starts again from that.")

@@ -11,6 +11,10 @@ from PIL import Image
 from oneshot_jax.runtime.errors import OneshotError
 
 
+class OutsidePicture(ValueError):
+    """Whoever knows the picture's name adds it."""
+
+
 class Box(NamedTuple):
     """In pixels of the upright picture at its full size. `right` and `bottom` are just outside."""
 
@@ -29,7 +33,7 @@ class Box(NamedTuple):
     def crop(self, image: Image.Image, whole: tuple[int, int]) -> Image.Image:
         """`image` is the upright picture, whose full size is `whole`, at that size or smaller."""
         if min(self) < 0 or self.right > whole[0] or self.bottom > whole[1]:
-            raise ValueError(
+            raise OutsidePicture(
                 f"the box {self} reaches outside the upright picture, of {whole[0]} x {whole[1]} pixels"
             )
         x, y = image.width / whole[0], image.height / whole[1]

@@ -1,16 +1,17 @@
 """The label of each picture that is to be learned: from a table, or else from where the picture lies."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.folders import without_suffix
+from oneshot_jax.data.folders import is_litter, without_suffix
 from oneshot_jax.data.given import Found, as_pictures, find, is_labelled_pair
 from oneshot_jax.data.labels import as_label, is_automatic
+from oneshot_jax.data.pictures import SUFFIXES
 from oneshot_jax.runtime.errors import OneshotError
 
 
@@ -23,6 +24,13 @@ def _own_names(paths: Iterable[Path]) -> dict[Path, str]:
         common = os.path.commonpath([os.path.dirname(stem) for stem in stems.values()])
         names = {path: Path(stem).relative_to(common).as_posix() for path, stem in stems.items()}
     return names
+
+
+def _is_whole_folder(paths: set[Path]) -> bool:
+    """Whether they are what `things/*` gives: every picture and folder that lies in one folder."""
+    parent = next(iter(paths)).parent
+    beside = {path for path in parent.glob("*") if path.is_dir() or path.suffix.lower() in SUFFIXES}
+    return all(path.parent == parent for path in paths) and all(map(is_litter, beside - paths))
 
 
 def folder_label(folders: Iterable[str], owner: str) -> str:
@@ -43,7 +51,9 @@ def labels_of(found: Sequence[Found], required: bool = True) -> list[str]:
     files, folders = (
         {one.origin for one in found if one.origin and bool(one.parts) == many} for many in (False, True)
     )
-    own = _own_names(files | folders if len(folders) > 1 else files)
+    own = _own_names(
+        files | folders if len(folders) > 1 or (files and _is_whole_folder(files | folders)) else files
+    )
 
     def label(one: Found) -> str:
         if one.origin is None:
@@ -80,12 +90,22 @@ def from_pair(pictures: Any, labels: Any, rank: int | None) -> Dataset:
     return Dataset(pictures, [as_label(label, f"Row {row}") for row, label in enumerate(labels)])
 
 
+def _is_stream(items: Any) -> bool:
+    return isinstance(items, Iterator | MappingView) and not hasattr(items, "read")
+
+
 def as_examples(items: Any, rank: int | None = None, required: bool = True) -> Dataset:
-    """From a dict of labels to pictures, a tuple (pictures, labels), or paths."""
+    """From a dict of labels to pictures, a tuple (pictures, labels), a data frame of paths and labels, or paths."""
     if isinstance(items, Dataset):
         return items
     if isinstance(items, Mapping):
         return from_mapping(items, rank)
+    if {"path", "label"} <= set(getattr(items, "columns", ())):
+        return from_pair(list(items["path"]), list(items["label"]), rank)
+    if isinstance(items, tuple) and len(items) == 2:
+        pictures, labels = items
+        pictures = as_pictures(pictures, rank) if _is_stream(pictures) else pictures
+        items = pictures, list(labels) if _is_stream(labels) else labels
     if is_labelled_pair(items):
         return from_pair(items[0], items[1], rank)
     found = list(find(items, rank, as_classes=required))

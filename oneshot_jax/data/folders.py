@@ -24,6 +24,7 @@ from oneshot_jax.runtime.errors import OneshotError
 _ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz|zst))?)$", re.IGNORECASE)
 _SMALL_ARCHIVE = 64 * 10**6
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", ".ipynb_checkpoints", "icon\r"}
+_LITTER |= {"$recycle.bin", "#recycle", "system volume information", "lost+found"}
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a misencoded name.
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 

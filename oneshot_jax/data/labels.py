@@ -26,8 +26,8 @@ def normalised(name: str) -> str:
 
 
 def tidied(label: str) -> str:
-    """Text copied from a web page has no-break spaces."""
-    return normalised(label).replace("\xa0", " ").strip()
+    """Text copied from a web page has no-break spaces, and invisible ones."""
+    return re.sub("[\u200b\u2060\ufeff]", "", normalised(label)).replace("\xa0", " ").strip()
 
 
 def _is_missing(value: Any) -> bool:
@@ -45,7 +45,7 @@ def as_label(value: Any, owner: str) -> str:
         value = value.decode(errors="surrogateescape")
     if not isinstance(value, str | tuple) and hasattr(value, "__len__"):
         raise OneshotError(f"{owner}: a label is text or a number, not {type(value).__name__}.")
-    if _is_missing(value) or not str(value).strip():
+    if _is_missing(value) or not tidied(str(value)):
         raise OneshotError(f"{owner}: the label is missing.")
     # One empty cell turns a table's column of whole numbers into floats.
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from oneshot_jax.data import decoding, levels
-from oneshot_jax.data.boxes import Box
+from oneshot_jax.data.boxes import Box, OutsidePicture
 from oneshot_jax.runtime.errors import OneshotError
 
 SUFFIXES = frozenset(
@@ -117,6 +117,8 @@ class Picture:
             return read()
         except OneshotError:
             raise
+        except OutsidePicture as error:
+            raise OneshotError(f"{name}: {error}.") from None
         except UnidentifiedImageError:
             raise OneshotError(f"{name}: empty, or not a picture in a format that can be read.") from None
         except Image.DecompressionBombError as error:

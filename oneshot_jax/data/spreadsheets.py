@@ -21,7 +21,9 @@ _NOT_KEPT_AS_TEXT = re.compile(
     r"""'*(
       \s*[=+\-@].* | [\t\r].*
     | (?!(0|[1-9]\d{0,10})$) [($]?\d[\d\ .,:/\-]*(e[+-]?\d+|[%)])?
-    | (jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[\ \-]?\d{1,4} | true | false
+    | ( jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)? | sept?(ember)?
+      | oct(ober)? | (nov|dec)(ember)? ) [\ \-]?\d{1,4}
+    | true | false
     )""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
@@ -111,9 +113,11 @@ def read_rows(path: Path) -> Iterator[Listed]:
         raise OneshotError(f"{path}, row {number + 1}: a quote is not closed, or misplaced ({error}).") from error
 
 
-def check_replaceable(path: PathLike, columns: Sequence[str]) -> None:
+def check_replaceable(path: PathLike, columns: Sequence[str], inputs: Sequence[str] = ()) -> None:
     """Results replace only earlier results: a file with all these columns. A sheet of labels is somebody's work."""
     check_writable(path)
+    if os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise OneshotError(f"{path} is also an input, and may hold corrected labels, so it will not be replaced.")
     if os.path.isfile(path) and os.path.getsize(path):
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             if not set(columns) <= set(file.readline(10_000).strip().split(",")):

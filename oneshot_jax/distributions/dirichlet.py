@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import digamma, gammaln
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 
 class Dirichlet(NamedTuple):
@@ -33,5 +33,7 @@ class Dirichlet(NamedTuple):
         gained = jnp.sum((self.concentration - other.concentration) * self.expected_log(), -1)
         return other.log_normaliser() - self.log_normaliser() + gained
 
-    def sample(self, key: PRNGKeyArray) -> Float[Array, "... components"]:
-        return jax.random.dirichlet(key, self.concentration)
+    def sample(self, rng: np.random.Generator) -> Float[np.ndarray, "... components"]:
+        # In logarithms, since a gamma draw of small shape underflows.
+        logs = np.log(rng.gamma(self.concentration + 1)) - rng.exponential(1 / self.concentration)
+        return np.exp(logs - np.logaddexp.reduce(logs, -1, keepdims=True))

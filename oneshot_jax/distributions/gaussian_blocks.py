@@ -7,10 +7,10 @@ same names, and its sites are `mixing`, `NAME_mean` and `NAME_precision`.
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import xlogy
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from oneshot_jax.distributions.dirichlet import Dirichlet
 from oneshot_jax.distributions.normal_wishart import CERTAIN, NormalWishart
@@ -47,12 +47,12 @@ def log_evidence(family: Any, statistics: dict[str, Any]) -> Any:
     return sum(own.log_evidence(statistics[name]).sum() for name, own in members(family).items())
 
 
-def sample(family: Any, key: PRNGKeyArray) -> dict[str, Array]:
-    mixing_key, *keys = jax.random.split(key, 1 + len(gaussians(family)))
-    sites = {"mixing": members(family)["mixing"].sample(mixing_key)} if components(family) > 1 else {}
-    for (name, block), own_key in zip(gaussians(family).items(), keys, strict=True):
-        sites[f"{name}_mean"], sites[f"{name}_precision"] = block.sample(own_key)
-    return sites
+def sample(family: Any, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Leading axes batch."""
+    sites = {"mixing": members(family)["mixing"].sample(rng)} if components(family) > 1 else {}
+    for name, block in gaussians(family).items():
+        sites[f"{name}_mean"], sites[f"{name}_precision"] = block.sample(rng)
+    return dict(sorted(sites.items()))
 
 
 def log_prob(family: Any, sites: dict[str, Array]) -> Array:

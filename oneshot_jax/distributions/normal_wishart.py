@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import digamma, gammaln
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 lazy import numpyro
 lazy from numpyro import distributions
 
@@ -126,14 +126,17 @@ class NormalWishart(NamedTuple):
         exponent = (self.freedom - self.size) * log_determinant(precision) - (spread * precision).sum((-2, -1))
         return exponent / 2 - self.log_normaliser() - constant
 
-    def sample(self, key: PRNGKeyArray) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
-        """A mean and a precision, by Bartlett's decomposition."""
-        diagonal_key, lower_key, mean_key = jax.random.split(key, 3)
-        diagonal = jnp.sqrt(2 * jax.random.gamma(diagonal_key, self._halves()))
-        lower = jnp.tril(jax.random.normal(lower_key, self.rate.shape), -1)
-        root = whitener(self.rate).mT @ (lower + diagonal[..., None] * jnp.eye(self.size))
-        offset = (jax.random.normal(mean_key, self.mean.shape)[..., None] * whitener(root @ root.mT)).sum(-2)
-        return self.mean + offset / jnp.sqrt(self.mean_strength)[..., None], root @ root.mT
+    def sample(self, rng: np.random.Generator) -> tuple[Float[np.ndarray, "... d"], Float[np.ndarray, "... d d"]]:
+        """A mean and a precision, by Bartlett's decomposition. JAX's gamma sampler takes seconds to compile."""
+        mean, strength, freedom, rate = (np.asarray(leaf, float) for leaf in self)
+        squares = rng.chisquare(freedom[..., None] - np.arange(self.size), mean.shape)
+        noise = rng.standard_normal(mean.shape) / np.sqrt(strength)[..., None]
+        if self.size == 1:  # LAPACK would be called for every number.
+            precision = squares / rate[..., 0]
+            return mean + noise / np.sqrt(precision), precision[..., None]
+        lower = np.tril(rng.standard_normal(rate.shape), -1) + np.sqrt(squares)[..., None] * np.eye(self.size)
+        root = np.linalg.solve(np.linalg.cholesky(rate).mT, lower)
+        return mean + np.linalg.solve(root.mT, noise[..., None])[..., 0], root @ root.mT
 
     def declare(self, name: str) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
         """The NumPyro sites `name_precision` and `name_mean`, returned as mean and precision."""

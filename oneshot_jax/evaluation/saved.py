@@ -18,6 +18,7 @@ from oneshot_jax.evaluation.n_way import choice_outcome
 from oneshot_jax.evaluation.results import Entry, Evaluation, rows_of
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model import Known
+from oneshot_jax.recognition.embedding import same_by_vector
 from oneshot_jax.recognition.recognizer import Recognizer
 from oneshot_jax.runtime.errors import OneshotError, nearest, note
 from oneshot_jax.training import open_data
@@ -28,14 +29,16 @@ def _unseen(recognizer: Recognizer, dataset: Dataset, protocol: Protocol) -> Dat
     seen = dict(zip(map(bytes, recognizer.known.digests), recognizer.known.names, strict=True))
     seen |= {example.digest: example.name for lesson in recognizer.lessons.values() for example in lesson.examples}
     seen |= {example.digest: example.name for example in recognizer.none}
-    repeated = {row for row, picture in enumerate(dataset.pictures) if picture.digest in seen}
+    names = [seen.get(picture.digest) for picture in dataset.pictures]
+    for row, example in same_by_vector(recognizer.scorer, recognizer.lessons.values(), dataset.pictures).items():
+        names[row] = example.name
+    repeated = {row for row, name in enumerate(names) if name is not None}
     dataset = replace(dataset, background=[picture for picture in dataset.background if picture.digest not in seen])
     if not repeated:
         return dataset
-    first = dataset.pictures[min(repeated)]
+    overlap = f"{dataset.pictures[min(repeated)].name} is {names[min(repeated)]}, which the model has already seen"
     if not recognizer.lessons:
         repeated = {row for label in {dataset.labels[row] for row in repeated} for row in dataset.rows[label]}
-    overlap = f"{first.name} is {seen[first.digest]}, which the model has already seen"
     if len(repeated) == len(dataset.pictures) and (recognizer.lessons or not protocol.brings_its_own_test):
         raise OneshotError(f"Nothing unseen is left to test on: {overlap}.")
     note(f"Left out {len(repeated)} picture(s) that would flatter the result: {overlap}.")

@@ -20,16 +20,8 @@ _BATCH = 200
 _WEIGHED = 2000
 
 
-@float64
-@kernel
-@brief
-def _sample(each: Any, seeds: Array) -> Sites:
-    return jax.vmap(lambda mode, seed: gaussian_blocks.sample(mode, jax.random.key(seed)))(each, seeds)
-
-
 def draw_from_each(each: Any, seed: int) -> Sites:
-    seeds = Stream.POSTERIOR_DRAWS.rng(seed, 1).integers(2**62, size=trees.length(each))
-    return in_even_batches(lambda rows: _sample(*rows), (each, seeds), _BATCH)
+    return gaussian_blocks.sample(each, Stream.POSTERIOR_DRAWS.rng(seed, 1))
 
 
 def draw(modes: Modes[Any], count: int, seed: int) -> Sites:

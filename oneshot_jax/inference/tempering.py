@@ -50,7 +50,7 @@ class ParallelTempering(MCMCKernel):
     ) -> TemperedState:
         self._warm_up, keys = num_warmup, jax.random.split(rng_key, self._count + 1)
         replicas, powers = jax.vmap(self._start)(keys[1:]), jnp.linspace(1, 0, self._count)[::-1]
-        log_joints, rejections = jax.vmap(self._log_joint)(replicas), jnp.zeros(self._count - 1)
+        log_joints, rejections = jnp.zeros(self._count), jnp.zeros(self._count - 1)  # Each sweep measures both.
         return TemperedState(_coldest(replicas), replicas, log_joints, powers, rejections, jnp.int32(0), keys[0])
 
     def sample(self, state: TemperedState, model_args: Any, model_kwargs: Any) -> TemperedState:

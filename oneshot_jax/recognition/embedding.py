@@ -3,7 +3,7 @@
 import io
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from jaxtyping import Float
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.fitting.extraction import read_all
 from oneshot_jax.fitting.scorer import Scorer
+from oneshot_jax.recognition.lessons import Example, Lesson
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import PathLike, check_writable, write_atomically
@@ -73,3 +74,17 @@ def vectors_of(scorer: Scorer, pictures: Sequence[Picture]) -> list[np.ndarray]:
         raise OneshotError("This model's features are sets of regions, and `embed` needs one vector a picture.")
     # A model of vectors centres them, and would do so again when they came back.
     return read_all(scorer.features.prepare, pictures) if scorer.features.array_rank else list(as_vectors(signals))
+
+
+def same_by_vector(scorer: Scorer, lessons: Iterable[Lesson], pictures: Sequence[Picture]) -> dict[int, Example]:
+    """By row, the examples that pictures are. `embed` keeps no digests, so vectors are known by their numbers."""
+    examples = [example for lesson in lessons for example in lesson.examples]
+    if scorer.features.array_rank or not examples or isinstance(examples[0].signals, Regions | Segments):
+        return {}
+    taught = as_vectors(trees.stack([example.signals for example in examples]))
+    were_vectors = (Picture("", row).digest == own.digest for row, own in zip(taught, examples, strict=True))
+    if not any(picture.is_vector for picture in pictures) and not any(were_vectors):
+        return {}
+    by_numbers = {row.tobytes(): example for row, example in zip(taught, examples, strict=True)}
+    found = (by_numbers.get(row.tobytes()) for row in vectors_of(scorer, pictures))
+    return {number: example for number, example in enumerate(found) if example}

@@ -44,12 +44,17 @@ def _only_writer(folder: Path) -> Iterator[None]:
         yield
 
 
-def _revision(path: str) -> int | None:
+def _metadata(path: PathLike) -> Header:
+    """Empty unless the file is a saved model."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            return json.loads(file.metadata()[shipped.METADATA_KEY])["checksum"]
+            return dict(json.loads(file.metadata()[shipped.METADATA_KEY]))
     except OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError:
-        return None
+        return {}
+
+
+def labels_in(path: PathLike) -> list[str]:
+    return [label for label, *_ in _metadata(path).get("examples", ())]
 
 
 def write(path: PathLike, header: Header, arrays: Arrays, revisions: Revisions | None = None) -> None:
@@ -59,7 +64,7 @@ def write(path: PathLike, header: Header, arrays: Arrays, revisions: Revisions |
     real, revisions = os.path.realpath(path), {} if revisions is None else revisions
     with _only_writer(Path(real).parent):
         shipped.check_replaceable(path)
-        if real in revisions and _revision(real) not in (None, revisions[real]):
+        if real in revisions and _metadata(real).get("checksum") not in (None, revisions[real]):
             raise ChangedMeanwhile(
                 f"{path} has changed since this model was read from it, and saving would undo that change. "
                 "Load it again and repeat yours, or save to another file."

@@ -272,8 +272,10 @@ class Recognizer(storage.Contents):
         if isinstance(prior_odds, Mapping):
             given = {self._learned(label): value for label, value in prior_odds.items()}
             odds = np.array([given.get(label, 1 / len(self.lessons)) for label in self.lessons], float)
-        if not np.all(odds > 0) or (np.ndim(odds) and np.isinf(odds).any()):
-            raise OneshotError(f"Prior odds must be above zero, and finite for a label, not {prior_odds}.")
+        if isinstance(odds, str) or not np.all(odds > 0) or (np.ndim(odds) and np.isinf(odds).any()):
+            raise OneshotError(
+                f"Prior odds must be a number above zero, and finite for a label, not {prior_odds!r}."
+            )
         return odds
 
     def _judge(self, unlabelled: Any = None) -> Callable[[Any], tuple[np.ndarray, ...]]:
@@ -377,7 +379,7 @@ class Recognizer(storage.Contents):
         a small copy of each, and goes on doing so when it is loaded and saved again, until `thumbnails=False`.
         It never replaces a file of another kind, nor one that has changed since this model was read from it.
         """
-        storage.write(path, self if thumbnails is None else replace(self, keeps_thumbnails=thumbnails))
+        storage.write(path, self, self.keeps_thumbnails if thumbnails is None else thumbnails)
 
 
 def load(path: PathLike, plugins: Iterable[str] = ()) -> Recognizer:

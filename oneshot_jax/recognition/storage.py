@@ -38,7 +38,11 @@ class Contents:
     none: tuple[Example, ...] = ()
     """Pictures of no learned class."""
     revisions: model_file.Revisions = field(default_factory=dict)
-    """Shared with the recognizers that are made from this one, so that each may save over another's file."""
+    """Of the files that this one, or one that it was made from, was read from or saved to."""
+
+    def __post_init__(self) -> None:
+        # Two made from one model are rival changes, so neither may learn of the other's saves.
+        object.__setattr__(self, "revisions", dict(self.revisions))
 
 
 def _as_array(content: bytes) -> np.ndarray:
@@ -71,7 +75,7 @@ def _check_reopens(model: Any, layout: Any, tree: Any) -> None:
         ) from error
 
 
-def write(path: PathLike, contents: Contents) -> None:
+def write(path: PathLike, contents: Contents, with_thumbnails: bool) -> None:
     scorer, known = contents.scorer, contents.known
     _check_reopens(scorer.model, scorer.model.knowledge_type, scorer.knowledge)
     for lesson in list(contents.lessons.values())[:1]:
@@ -86,16 +90,16 @@ def write(path: PathLike, contents: Contents) -> None:
         },
     }
     for number, lesson in enumerate(contents.lessons.values()):
-        parts[f"lesson{number}"] = _lesson_arrays(lesson, contents.keeps_thumbnails)
+        parts[f"lesson{number}"] = _lesson_arrays(lesson, with_thumbnails)
     if contents.none:
-        parts["none"] = _lesson_arrays(Lesson(contents.none, None), contents.keeps_thumbnails)
+        parts["none"] = _lesson_arrays(Lesson(contents.none, None), with_thumbnails)
     table = contents.config.table()
     # Neither is needed to use the model, and either may name a plugin or a path that is not there later.
     del table["sweep"], table["data"]["source"]
     header = {
         "config": table,
         "known_classes": known.classes,
-        "keeps_thumbnails": contents.keeps_thumbnails,
+        "keeps_thumbnails": with_thumbnails,
         "examples": [[label, _described(lesson.examples)] for label, lesson in contents.lessons.items()],
         "meaning": contents.meaning,
         "none": _described(contents.none),

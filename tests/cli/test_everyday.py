@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from helpers import factors, write_folder
 from PIL import Image
@@ -123,7 +124,7 @@ def test_a_box_learns_what_the_crop_would(cli, shop, fitted):
     boxed = oneshot.load("m")
     assert (factors(boxed, "new") == factors(fitted.learn("a", "things/a/00.png"), "new")).all()
     assert (boxed.examples()[0].box, boxed.remove("scene.png").labels) == ((50, 20, 78, 48), {})
-    assert "scene.png: cannot be read: the box" in cli("learn", "m", "scene.png", "--box", "0,0,91,9", "-o", "m")[2]
+    assert "scene.png: the box" in cli("learn", "m", "scene.png", "--box", "0,0,91,9", "-o", "m")[2]
 
 
 def test_a_stated_pixel_range_is_kept_with_the_model(cli, shop):
@@ -189,3 +190,39 @@ def test_the_spreadsheet_is_whole_even_if_nobody_reads_the_table(shop, monkeypat
     with pytest.raises(BrokenPipeError):
         answering.predict("m", ["new"], csv=Path("out.csv"))
     assert len(Path("out.csv").read_text().splitlines()) == 17
+
+
+def test_a_glob_with_one_class_folder_teaches_what_its_parent_does(shop, fitted):
+    for name in "bc":
+        next(Path("things", name).iterdir()).rename(f"things/{name}.png")
+        shutil.rmtree(f"things/{name}")
+    assert fitted.learn_many(sorted(Path("things").iterdir())).labels == {"a": 3, "b": 1, "c": 1}
+
+
+def test_pictures_and_labels_may_be_iterators_views_or_a_data_frame(shop, fitted):
+    labels = {str(next(Path("things", name).iterdir())): name for name in "ab"}
+    frame = pandas.DataFrame({"path": list(labels), "label": list(labels.values())})
+    for given in ((map(Image.open, labels), iter("ab")), (labels.keys(), labels.values()), frame):
+        assert fitted.learn_many(given).labels == {"a": 1, "b": 1}
+
+
+def test_a_glob_after_an_option_that_takes_one_path_is_refused(cli, shop):
+    status, _, message = cli("learn", "m", "--remove", *Path("things/a").iterdir(), "-o", "m")
+    assert status == 2
+    assert "--remove takes one path" in message
+
+
+def test_corrected_answers_are_not_replaced_by_answers_to_them(cli, shop):
+    cli("predict", "m", "things", "--csv", "answers.csv")
+    assert "also an input" in cli("predict", "m", "answers.csv", "--csv", "answers.csv")[2]
+
+
+def test_replacing_a_taught_model_names_the_classes_that_go(cli, shop):
+    assert "Gone: b, c." in cli("learn", "empty", "things/a", "--label", "a", "-o", "m")[2]
+
+
+def test_an_example_is_not_tested_on_under_the_guise_of_its_vector(shop, fitted):
+    fitted.embed("things").save("things.npz")
+    for taught, tested in ((shop, "things.npz"), (fitted.learn_many("things.npz"), "things")):
+        with pytest.raises(oneshot.OneshotError, match="Nothing unseen is left"):
+            oneshot.evaluate(taught, tested)

@@ -26,7 +26,8 @@ def posterior(points=POINTS, prior=PRIOR):
 
 
 def draws(distribution, count=40_000):
-    return jax.jit(jax.vmap(distribution.sample))(jax.random.split(jax.random.key(0), count))
+    copies = jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], count, 0), distribution)
+    return copies.sample(np.random.default_rng(0))
 
 
 def assert_mean(samples, expected):
@@ -69,6 +70,13 @@ def test_kl_and_expectations_match_monte_carlo():
         "ni,nij,nj->n", offset, precision, offset
     )
     assert_mean(log_densities / 2, q.expected_log_density().log_prob(POINTS[:1])[0])
+
+
+def test_draws_of_one_dimension_and_of_a_dirichlet_are_scipys():
+    mean, precision = draws(NormalWishart.around(np.array([2.0]), np.array([[3.0]]), 0.5, 5.0))
+    assert stats.kstest(precision.ravel(), stats.gamma(2.5, scale=2 / 15).cdf).pvalue > 0.01
+    assert stats.kstest(mean.ravel(), stats.t(5, 2, 6**0.5).cdf).pvalue > 0.01
+    assert stats.kstest(draws(Dirichlet(np.array([0.1, 1, 2])))[:, 0], stats.beta(0.1, 3).cdf).pvalue > 0.01
 
 
 def test_a_large_offset_costs_no_precision():

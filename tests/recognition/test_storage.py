@@ -159,8 +159,10 @@ def test_a_format_1_model_opens_with_its_thumbnails_and_is_saved_without(tmp_pat
     assert (factors(oneshot.load(tmp_path / "m"), scenery(0)) == factors(old, scenery(0))).all()
 
 
-def test_of_several_writers_each_keeps_its_change_or_fails(saved):
-    writers = [oneshot.load(saved).learn(f"new {number}", scenery(number)) for number in range(4)]
+@pytest.mark.parametrize("loads", [1, 4])
+def test_of_several_writers_each_keeps_its_change_or_fails(saved, loads):
+    loaded = [oneshot.load(saved) for _ in range(loads)]
+    writers = [loaded[number % loads].learn(f"new {number}", scenery(number)) for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         faults = [job.exception() for job in [pool.submit(writer.save, saved) for writer in writers]]
     winner = writers[faults.index(None)]

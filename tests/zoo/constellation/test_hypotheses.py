@@ -108,12 +108,16 @@ def test_scores_do_not_change_with_translation_and_scale_only_shifts_the_backgro
     assert_allclose(scores(model, moved), scores(model, scenes) + 4 * np.log(2), atol=1e-4)
 
 
+def drawn(prior):
+    return jax.tree.map(jax.numpy.asarray, gaussian_blocks.sample(prior, np.random.default_rng(0)))
+
+
 @pytest.mark.parametrize("components", [1, 2])
 def test_the_fast_log_joint_equals_the_declared_one(components):
     problem = small_problem(parts=3, components=components)
 
     def both(key):
-        allocation, theta = problem.random_allocation(key), gaussian_blocks.sample(problem.prior, key)
+        allocation, theta = problem.random_allocation(key), drawn(problem.prior)
         fast = problem.log_joint(allocation) + gaussian_blocks.log_prob(problem.conditional(allocation), theta)
         hypothesis = (allocation.regions[:, None] == combinations(5, 3)).all(-1).argmax(1)
         sites = theta | {"component": allocation.component, "hypothesis": hypothesis}
@@ -128,14 +132,14 @@ def test_a_score_with_occlusion_and_mirroring_is_the_declared_one():
     model, knowledge = Constellation(parts=3, occlusion=0.3, mirrored=True), Knowledge(None, distinct_parts(3, 2))
     examples, query = Codes(random_scenes(0, [4], 4)), Codes(random_scenes(1, [4], 5), random_scenes(2, [4], 5))
 
-    def declared(key):
-        theta = gaussian_blocks.sample(knowledge.prior, key)
+    def declared():
+        theta = drawn(knowledge.prior)
         summed = funsor.enum(funsor.config_enumerate(model.declare), -2)
         joint, alone = (
             funsor.log_density(summed, (knowledge, examples, own), {}, theta)[0] for own in (query, None)
         )
         return joint - alone, gaussian_blocks.certain(knowledge.prior, theta)
 
-    expected, point = float64(kernel(declared))(jax.random.key(0))
+    expected, point = float64(kernel(declared))()
     posterior = Posterior(evenly(trees.take(point, None)))
     assert_allclose(model.score(knowledge, posterior, in_precision(query, np.float32)), expected, atol=1e-3)
