@@ -1,6 +1,7 @@
 """Test `photos` on each source of pictures, fitted without it: python benchmarks/photos/left_out.py DATA"""
 
 import argparse
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from oneshot_zoo.hierarchy.fitting import Knowledge
 from oneshot_zoo.hierarchy.space import Codes, unit
 
 MODEL, MEANINGS = library.CONFIG.model, ("object", "kind")
+TAUGHT_FROM = {("groceries", "object"): "grocery+catalogue", ("belongings", "object"): "coil+turntable"}
 
 
 class Use(NamedTuple):
@@ -72,14 +74,17 @@ class Result(NamedTuple):
     meaning_is_right: float
 
 
-def drawn(task: episodes.Task, likeness: np.ndarray | None, use: Use, count: int) -> Iterator[episodes.Episode]:
+def drawn(
+    task: episodes.Task, likeness: np.ndarray | None, use: Use, count: int, style: str | None = None
+) -> Iterator[episodes.Episode]:
     """Given the classes' likeness, each episode keeps to a quarter of them, in three clusters."""
     for number in range(count):
         rng, total = Stream.LEFT_OUT_EPISODES.rng(0, number), len(task.classes)
         order = rng.permutation(total) if likeness is None else episodes.narrowed(likeness, total // 4, 3, rng)
         usual = min(int(rng.integers(4, 25)), len(order) // 2)
         classes = [task.classes[place] for place in order[: (use.ways or usual) + usual]]
-        yield episodes.draw(task.meaning, classes, [use.shots] * (use.ways or usual), rng)
+        episode = episodes.draw(task.meaning, classes, [use.shots] * (use.ways or usual), rng)
+        yield episodes.restyled(episode, task, style, rng) if style else episode
 
 
 def cosine_wrong(signals: np.ndarray, tests: Sequence[episodes.Episode]) -> np.ndarray:
@@ -186,12 +191,17 @@ def main() -> None:
             unit(np.stack([centred[rows].mean(0) for rows in task.classes])),
             shelf.replace("_", " ").capitalize(),
         )
-        for close, likeness, least in (("", None, 8), ("close ", means @ means.T, 48)):
-            for title, use in USES.items() if len(task.classes) >= least else ():
-                tests = list(drawn(task, likeness, use, arguments.episodes))
-                answers, meaning = answer(fits[key], codes, tests, use)
-                controls = (cosine_wrong(one.signals, tests) for one in (rival, every))
-                results[title][f"{name}: {close}{MEANINGS[task.meaning]}s"] = Result(answers, *controls, meaning)
+        title = f"{name}: {MEANINGS[task.meaning]}s"
+        rows = {title: (None, None)} if len(task.classes) >= 8 else {}
+        if len(task.classes) >= 48:
+            rows[title.replace(": ", ": close ")] = means @ means.T, None
+        if style := TAUGHT_FROM.get((shelf, MEANINGS[task.meaning])):
+            rows[f"{title}, from the {style.partition('+')[2]}"] = None, style
+        for (row, (likeness, style)), (heading, use) in itertools.product(rows.items(), USES.items()):
+            tests = list(drawn(task, likeness, use, arguments.episodes, style))
+            answers, meaning = answer(fits[key], codes, tests, use)
+            controls = (cosine_wrong(one.signals, tests) for one in (rival, every))
+            results[heading][row] = Result(answers, *controls, meaning)
     print_tables(results)
     plot_reliability(results[DEFAULT], arguments.keep / "reliability.png")
 

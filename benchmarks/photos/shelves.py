@@ -185,7 +185,8 @@ def belongings(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
 def _products(archive: Archive) -> Iterator[Shot]:
     for folder, names in archive.folders.items():
         path = folder.split("/")
-        yield from (archive.shot(path[1], path[-1], name) for name in _spaced(names, 8))
+        kind = path[1].removeprefix("Brown-Cap-")  # The two archives file the mushroom differently.
+        yield from (archive.shot(kind, path[-1], name) for name in _spaced(names, 8))
 
 
 def groceries(data: Path, rng: np.random.Generator) -> Iterator[Shot]:

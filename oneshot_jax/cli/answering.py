@@ -22,7 +22,7 @@ def predict(
     paths: Paths,
     prior_odds: options.PriorOdds = None,
     top: Annotated[int | None, Option(metavar="K", min=1, help="Give the K likeliest answers.")] = None,
-    skip_broken: Annotated[bool, Option("--skip-broken", help="Go on past files that cannot be read.")] = False,
+    skip_broken: options.SkipBroken = False,
     adapt: Annotated[
         bool,
         Option("--adapt", help="Learn the domain from these pictures too, so that answers depend on the batch."),
@@ -38,10 +38,12 @@ def predict(
         spreadsheets.check_replaceable(csv, predictions.CSV_COLUMNS, paths)
     recognizer = options.load(model, plugins, pixel_range)
     pictures = as_pictures(paths, recognizer.config.features.array_rank)
-    rows, reported = [], []
+    rows, reported, accepted = [], [], []
 
     def results() -> Iterator[Any]:
         for result in recognizer.predict_iter(pictures, prior_odds, skip_broken=skip_broken, adapt=adapt):
+            if isinstance(result, predictions.Prediction):
+                accepted.append(result.label is not None)
             if csv:
                 rows.append(result.as_row(top or 1))
             if report:
@@ -67,6 +69,8 @@ def predict(
         write_files()
         raise
     write_files()
+    if prior_odds is None and sum(accepted) < len(accepted) // 10:
+        note("Nearly every answer is none of these. If all the pictures show taught things, give --prior-odds inf.")
 
 
 def match(

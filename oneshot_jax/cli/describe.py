@@ -32,7 +32,6 @@ def inventory(load_each: bool) -> dict[str, list[str]]:
 
 
 def _settings(plugin: Any, prefix: str = "") -> Iterator[str]:
-
     for name, field in plugin.model_fields.items():
         nested = isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
         if nested and not issubclass(field.annotation, Plugin):
@@ -58,7 +57,6 @@ def _documented(title: str, plugin: Any) -> list[str]:
 
 
 def saved_model(name: str) -> str:
-
     header, _ = model_file.read(name)
     config, examples = header["config"], header["examples"]
     lines = [
@@ -67,6 +65,8 @@ def saved_model(name: str) -> str:
         f"{len(examples)} learned class(es).",
         *(f"  {label}: {len(names)} example(s)" for label, names in examples),
     ]
+    if none := header.get("none"):
+        lines.append(f"{len(none)} picture(s) of no class: {', '.join(one['name'] for one in none)}")
     return "\n".join(map(printable, lines))
 
 
@@ -85,7 +85,6 @@ def _config(name: str, comments: list[str]) -> str:
 
 def describe(name: str) -> str:
     """Where a config and a plugin share a name, the plugin's settings follow as comments: it is still TOML."""
-
     if shipped.is_model(name):
         return saved_model(name)
     lines = [

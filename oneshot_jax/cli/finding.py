@@ -18,6 +18,7 @@ def find(
     model: options.Model,
     paths: Paths,
     min_probability: Annotated[float, Option(metavar="P", help="List instances at least this probable.")] = 0.5,
+    skip_broken: options.SkipBroken = False,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the boxes as a spreadsheet.")] = None,
     json: options.Json = False,
     report: options.Report = None,
@@ -29,7 +30,7 @@ def find(
         spreadsheets.check_replaceable(csv, finding.CSV_COLUMNS, paths)
     recognizer = options.load(model, plugins, pixel_range)
     pictures = list(finding.each_once(as_pictures(paths, recognizer.config.features.array_rank)))
-    found = recognizer.find(pictures, min_probability)
+    found = recognizer.find(pictures, min_probability, skip_broken=skip_broken)
     if csv and machines.is_first():
         found.to_csv(csv)
         note(f"Wrote {csv}.")

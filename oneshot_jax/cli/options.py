@@ -37,6 +37,7 @@ Seed = Annotated[int | None, Option(help="In place of the config's seed.")]
 Shots = Annotated[int | None, Option(help="Examples of each class.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: model.splits=256.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+SkipBroken = Annotated[bool, Option("--skip-broken", help="Go on past files that cannot be read.")]
 Plugins = Annotated[
     list[str] | None, Option("--plugin", metavar="MODULE", help="Let a saved model use this local module.")
 ]

@@ -108,7 +108,8 @@ class Dataset:
             )
         short = [f"'{label}' has {len(rows)}" for label, rows in self.rows.items() if len(rows) < pictures]
         if short:
-            raise OneshotError(f"{purpose} needs {pictures} pictures of each class, but {', '.join(short)}.")
+            listed = ", ".join(short[:20]) + f", and {len(short) - 20} more have too few" * (len(short) > 20)
+            raise OneshotError(f"{purpose} needs {pictures} pictures of each class, but {listed}.")
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:

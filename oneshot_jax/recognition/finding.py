@@ -16,6 +16,7 @@ from oneshot_jax.model import optional
 from oneshot_jax.recognition import queries
 from oneshot_jax.recognition.embedding import signals_of
 from oneshot_jax.recognition.lessons import Lesson
+from oneshot_jax.recognition.predictions import Skipped
 from oneshot_jax.runtime import notebook
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import PathLike
@@ -90,7 +91,9 @@ def _detections(
     ]
 
 
-def detect(scorer: Scorer, lessons: Mapping[str, Lesson], pictures: Iterable[Picture], least: float) -> Detections:
+def detect(
+    scorer: Scorer, lessons: Mapping[str, Lesson], pictures: Iterable[Picture], least: float, skip_broken: bool
+) -> Detections:
     searching.finder(scorer)
     if not lessons:
         raise OneshotError("This model has learned no things to find yet. Teach it some with `learn`.")
@@ -102,6 +105,5 @@ def detect(scorer: Scorer, lessons: Mapping[str, Lesson], pictures: Iterable[Pic
         each = search(signals_of(scorer, batch))
         return [_detections(*pair, list(lessons), least) for pair in zip(batch, each, strict=True)]
 
-    return Detections(
-        one for own in queries.each_result(scorer.features, work, pictures, False, _BATCH) for one in own
-    )
+    results = queries.each_result(scorer.features, work, pictures, skip_broken, _BATCH)
+    return Detections(one for own in results if not isinstance(own, Skipped) for one in own)

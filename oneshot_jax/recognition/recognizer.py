@@ -335,11 +335,10 @@ class Recognizer(storage.Contents):
             batch,
         )
 
-    def find(self, pictures: Any, min_probability: float = 0.5) -> finding.Detections:
+    def find(self, pictures: Any, min_probability: float = 0.5, *, skip_broken: bool = False) -> finding.Detections:
         """The box of every instance of a learned thing that is at least this probable. It needs `scenes`."""
-        return finding.detect(
-            self.scorer, self.lessons, finding.each_once(self._pictures(pictures)), min_probability
-        )
+        each = finding.each_once(self._pictures(pictures))
+        return finding.detect(self.scorer, self.lessons, each, min_probability, skip_broken)
 
     def match(self, first: Any, second: Any, prior_odds: float | None = None) -> Match:
         """Does the second picture show the thing in the first? `prior_odds` are those of a match."""

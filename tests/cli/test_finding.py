@@ -30,7 +30,9 @@ def folder(dinov2, tmp_path_factory):
 def test_find_boxes_each_instance_in_the_upright_picture_and_nothing_else(folder, cli, monkeypatch):
     monkeypatch.chdir(folder[0])
     files = "--csv", "found.csv", "--report", "found.html"
-    status, out, _ = cli("find", "taught.safetensors", "two.jpg", "none.jpg", "--json", *files)
+    status, out, _ = cli(
+        "find", "taught.safetensors", "two.jpg", "gone.jpg", "none.jpg", "--skip-broken", "--json", *files
+    )
     found = json.loads(out)
     assert status == 0
     assert [(one["path"], one["label"]) for one in found] == [("two.jpg", LABEL)] * 2

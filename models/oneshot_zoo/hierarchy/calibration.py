@@ -151,7 +151,7 @@ def _fit(
 
 
 def fit_answers(tried: Trials, steps: int, rng: np.random.Generator) -> Regression:
-    return _fit(tried.cues, (tried.classes, tried.answers), _answer_loss, steps, 3e-4, 3, rng)
+    return _fit(tried.cues, (tried.classes, tried.answers), _answer_loss, steps, 3e-4, 6, rng)
 
 
 def fit_meaning(cues: np.ndarray, is_object: np.ndarray, steps: int, rng: np.random.Generator) -> Regression:

@@ -20,6 +20,8 @@ class Task(NamedTuple):
     domain: str
     meaning: int
     classes: list[Int[np.ndarray, " rows"]]
+    styles: dict[str, list[Int[np.ndarray, " rows"]]]
+    """The same classes, in each other variant that has them all."""
 
 
 def source_of(label: str) -> str:
@@ -34,13 +36,25 @@ def tasks(labels: Sequence[str], rows: Sequence[np.ndarray]) -> list[Task]:
         domain, kind, *thing = label.split("/") if "/" in label else ("", label)
         found[domain, KIND, not thing][kind].append(own)
         if thing:
-            found[domain, OBJECT, True][label].append(own)
-    every = []
+            found[domain, OBJECT, True]["/".join([kind, *thing])].append(own)
+    pooled: dict[tuple[str, int, str], list[np.ndarray]] = defaultdict(list)
+    for (domain, meaning, _), classes in found.items():
+        for name, parts in classes.items():
+            pooled[domain, meaning, name] += parts
+    every, domains = [], sorted({domain for domain, *_ in found})
     for (domain, meaning, is_label), classes in found.items():
         # A kind with one object cannot show how the objects of a kind differ.
-        kept = [np.concatenate(parts) for parts in classes.values() if len(parts[0] if is_label else parts) > 1]
-        if len(kept) > 1:
-            every.append(Task(source_of(f"{domain}/"), domain, meaning, kept))
+        names = [name for name, parts in classes.items() if len(parts[0] if is_label else parts) > 1]
+        source = source_of(f"{domain}/")
+        styles = {
+            other: [np.concatenate(pooled[other, meaning, name]) for name in names]
+            for other in domains
+            if other != domain
+            and source_of(f"{other}/") == source
+            and all((other, meaning, n) in pooled for n in names)
+        }
+        if len(names) > 1:
+            every.append(Task(source, domain, meaning, [np.concatenate(classes[name]) for name in names], styles))
     return every
 
 
@@ -79,6 +93,13 @@ def draw(
         answers.append(np.repeat(numbers, [len(pool) for pool in pools])[chosen])
         unasked.append(rng.permutation(rows[order[side:]]))
     return Episode(meaning, examples, np.concatenate(asked), np.concatenate(answers), unasked[1], unasked[0])
+
+
+def restyled(episode: Episode, task: Task, style: str, rng: np.random.Generator) -> Episode:
+    """Taught from another variant's pictures, as a shop's goods are from its catalogue."""
+    others = {row: theirs for own, theirs in zip(task.classes, task.styles[style], strict=True) for row in own}
+    examples = [rng.permutation(others.get(own[0], own))[: len(own)] for own in episode.examples]
+    return episode._replace(examples=examples)
 
 
 def narrowed(likeness: np.ndarray, count: int, clusters: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,6 +14,8 @@ _ONE_OR_TWO = 0.25
 _MANY = 0.04
 _LOOK_ALIKES = {OBJECT: 0.25, KIND: 0.12}
 """The strangers are the very classes most like the taught ones."""
+_RESTYLED = 0.3
+"""Of those from a domain that has variants: the examples are from another."""
 _STRANGERS = 24
 
 
@@ -62,7 +64,10 @@ def _episode(
         ways = _log_uniform(ways, max(min(len(classes) // 2, 200), ways), rng)
     elif rng.random() < elsewhere:
         classes[ways:] = _shuffled(classes[ways:] + _shuffled(foreign, rng)[: len(classes) - ways], rng)
-    return episodes.draw(task.meaning, classes[: ways + _STRANGERS], _shots(ways, rng), rng)
+    episode = episodes.draw(task.meaning, classes[: ways + _STRANGERS], _shots(ways, rng), rng)
+    if task.styles and not is_pair and rng.random() < _RESTYLED:
+        return episodes.restyled(episode, task, _shuffled(list(task.styles), rng)[0], rng)
+    return episode
 
 
 def _varied(directions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

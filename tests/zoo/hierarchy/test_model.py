@@ -140,3 +140,16 @@ def test_the_commands_state_print_and_refuse(known, fitted, cli, tmp_path):
     status, _, said = cli("learn", mine, "--meaning", "kind", "-o", mine)
     assert status == 2
     assert "judges each class alone" in said
+
+
+def test_variants_of_a_source_teach_it_to_see_through_a_change_of_style():
+    style = 5 * np.random.default_rng(0).normal(size=32)
+    shops = {label.replace("/", "+shop/", 1): own for label, own in labelled([1.0, 1.0]).items()}
+    catalogues = {label.replace("+shop", "+catalogue"): own[:2] + style for label, own in shops.items()}
+    things = domain(108, 1.0)[:, 0]
+
+    def found(known):
+        answers = teach(oneshot.fit(CONFIG, known), things[:, :1] + style).predict(things[:, 1])
+        return np.mean([answer.label == f"{number:03}" for number, answer in enumerate(answers)])
+
+    assert found(shops | catalogues) > 0.6 > 0.2 > found(shops)
