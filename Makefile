@@ -31,7 +31,7 @@ gpu: $(VENV)/has-test
 	$(INSTALL) "$(CUDA)"
 	$(BIN)/python -c "import jax; print(jax.devices('gpu'))"
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest -q
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python benchmarks/run.py interfaces many-classes
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python benchmarks/run.py --gpu interfaces many-classes
 
 # Needs no GPU. The plugin has an environment of its own, since JAX warns wherever it finds the plugin but no card.
 gpu-compile:

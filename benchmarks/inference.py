@@ -1,9 +1,10 @@
 """How good, and how fast, the constellation's inference is."""
 
+import tempfile
 import time
 
 import numpy as np
-from measuring import real
+from measuring import command, data_folder, real
 
 from oneshot_jax.fitting.fitter import Fitter
 from oneshot_jax.inference.gibbs import TemperedGibbs
@@ -46,6 +47,14 @@ def bounds():
             ),
             flush=True,
         )
+
+
+def compare():
+    """The whole command, with an empty cache and then again."""
+    for arguments in (["compare-synthetic"], ["compare-caltech", "--data", data_folder()]):
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = (command(["compare", *arguments], cache)[0] for _ in range(2))
+        print(f"{arguments[0]}: {cold:.0f} s at first, then {warm:.0f} s", flush=True)
 
 
 def optima():

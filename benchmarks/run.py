@@ -21,6 +21,7 @@ BENCHMARKS = {
     "one-prediction": ("interfaces", "one_prediction", False),
     "constellation": ("constellation_sizes", "sizes", True),
     "bounds": ("inference", "bounds", False),
+    "compare": ("inference", "compare", False),
     "optima": ("inference", "optima", False),
     "programs": ("programs", "beside_a_numpyro_loop", True),
     "program-errors": ("programs", "errors", True),
