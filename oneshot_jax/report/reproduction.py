@@ -73,10 +73,7 @@ def reproduce(
     for settings, source in {(config.data.replace(per_class=1), source) for config, source in runs.values()}:
         open_dataset(source, settings)  # Missing data is reported now, not after the first experiments.
     minutes = sum(experiment.core_seconds for experiment in experiments.values()) / min(cores(), 8) / 60
-    note(
-        f"{len(experiments)} experiments: about {minutes:.0f} minutes on this machine's {cores()} "
-        "cores, less if resumed."
-    )
+    note(f"{len(experiments)} experiments: {minutes:.0f} to {3 * minutes:.0f} minutes on {cores()} core(s).")
     started, results = time.monotonic(), {}
     for name, (config, source) in runs.items():
         note(f"Running: {name}")
