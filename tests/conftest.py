@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ if "ONESHOT_TEST_RUN" not in os.environ:
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_scratch.name}/compiled")
 
+gc.set_threshold(200_000, 20, 20)  # As the command line does.
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -66,7 +68,6 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the command line in this process, and gives its exit status, stdout and stderr."""
-    import gc
     import logging
     import sys
 

@@ -28,11 +28,11 @@ class _OnceEach(TyperCommand):
         for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
             if count > 1 and not option.multiple:
                 raise OneshotError(f"{option.opts[0]} can be given only once in a command.")
-        for option, own, following in zip(args, args[1:], args[2:], strict=False):
-            if option in ("--none", "--remove") and _are_from_one_glob(Path(own), Path(following)):
+        for flag, own, following in zip(args, args[1:], args[2:], strict=False):
+            if flag in ("--none", "--remove") and _are_from_one_glob(Path(own), Path(following)):
                 raise OneshotError(
-                    f"{option} takes one path, so {following} would be learned as an example. Give the folder, or "
-                    f"repeat {option}. If it is an example, put it before {option}."
+                    f"{flag} takes one path, so {following} would be learned as an example. Give the folder, or "
+                    f"repeat {flag}. If it is an example, put it before {flag}."
                 )
         return super().parse_args(ctx, args)
 

@@ -48,7 +48,7 @@ class Scenes:
     @cached_property
     def boxes(self) -> Float[np.ndarray, "rows 4"]:
         """In shares of the picture's sides."""
-        return np.array([np.divide(picture.box, picture.size * 2) for picture in self.dataset.pictures])  # type: ignore[arg-type]
+        return np.array([np.divide(picture.box, picture.size * 2) for picture in self.dataset.pictures])
 
     @cached_property
     def counts(self) -> Bool[np.ndarray, " rows"]:

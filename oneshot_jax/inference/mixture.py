@@ -4,7 +4,7 @@ A Gaussian's log density is linear in the products of a point's coordinates, and
 So each step is one matrix product. The points are centred first, so that an offset costs no precision.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -72,7 +72,7 @@ def fit_mixture(
         log_peaks = posterior.mixing.expected_log() + density.log_peak
         coefficients = _coefficients(density, origin).at[:, 0].add(log_peaks)
 
-        def add(sums: Array, chunk: Array) -> tuple[Array, tuple[Array, Array]]:
+        def add(sums: Array, chunk: Array) -> tuple[Array, Any]:
             products = chunk if is_kept else _products(chunk)
             terms = optimization_barrier(coefficients @ products)
             peak = optimization_barrier(terms.max(0))

@@ -71,12 +71,13 @@ def log_weights(problem: Problem, modes: Modes[Any], draws: Sites, log_likelihoo
 
 def examined(fit: Fit, problem: Problem, seed: int) -> Fit:
     """With draws and assignments. A bound becomes that of the whole mixture, which is what draws and scores use."""
-    assert fit.modes is not None
-    draws = fit.draws or trees.take(draw(fit.modes, DRAWS, seed), None)
+    modes = fit.modes
+    assert modes is not None
+    draws = fit.draws or trees.take(draw(modes, DRAWS, seed), None)
     some = trees.spaced(trees.merged_chains(draws), _WEIGHED)
     log_likelihoods, assignments = given(problem, some)
     fit = replace(fit, draws=draws, assignments=assignments.mean(0))
     if fit.log_evidence is None or not fit.log_evidence.is_bound or fit.is_sampled:
         return fit
-    weighed = log_weights(problem, fit.modes, some, log_likelihoods)
+    weighed = log_weights(problem, modes, some, log_likelihoods)
     return replace(fit, log_weights=weighed, log_evidence=bound_of(weighed))

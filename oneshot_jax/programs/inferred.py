@@ -68,11 +68,11 @@ class Inferred(Model):
         return typing.get_type_hints(type(self.base).encode).get("return")
 
     @property
-    def knowledge_type(self) -> Any:  # type: ignore[override]
+    def knowledge_type(self) -> Any:
         return Knowledge[self.base.knowledge_type, self._codes_type() or Any]  # type: ignore[misc, name-defined]
 
     @property
-    def posterior_type(self) -> Any:  # type: ignore[override]
+    def posterior_type(self) -> Any:
         return Posterior[self._codes_type() or Any]  # type: ignore[misc]
 
     def has_fast_path(self) -> bool:

@@ -142,7 +142,7 @@ def learn(
                 jnp.vstack([approximation.scale[:shared], own + 1]),
             )
             proposal = fit_gaussian(terms, Gaussian.diagonal(mean, scale))
-        return Posterior(examples, approximation, proposal, log_evidence)  # type: ignore[arg-type]
+        return Posterior(examples, approximation, proposal, log_evidence)
 
     return jax.vmap(one)(*classes)
 

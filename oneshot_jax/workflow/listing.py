@@ -46,7 +46,7 @@ def _arguments(density: Conditioned) -> dict[str, Any]:
     """With NaN for every latent and param, so that only constants are left."""
     unknown = {site.name: np.full(site.shape.at(1), np.nan) for site in density.structure.having(Role.PARAM)}
     with handlers.substitute(data=unknown), validation_enabled(False):
-        trace = density.trace(np.full(density.shape, np.nan), jax.random.key(0))  # type: ignore[arg-type]
+        trace = density.trace(np.full(density.shape, np.nan), jax.random.key(0))
     found = {}
     for name, message in trace.items():
         if message["type"] == "sample":

@@ -23,13 +23,12 @@ _BATCH_CUES = (
 )
 
 
-# With arrays in place of Any, mypy tries NumPy's overloads in every combination, and never ends.
-def _far(cosines: Any) -> Any:
+def _far(cosines: np.ndarray | float) -> np.ndarray:
     """The logarithm of a cosine distance. NaN for the minus infinity that is the greatest of no cosines."""
     return np.where(np.isfinite(cosines), np.log(np.maximum(1 - cosines, 0) + _NEAREST), np.nan)
 
 
-def _nearest(cosines: Any) -> Any:
+def _nearest(cosines: np.ndarray) -> np.ndarray:
     return cosines.max(-1, initial=-np.inf)
 
 
@@ -37,7 +36,7 @@ def _apart(square: np.ndarray) -> np.ndarray:
     return np.where(np.eye(len(square), dtype=bool), -np.inf, square)
 
 
-def _others(values: Any, best: np.ndarray) -> tuple[Any, Any]:
+def _others(values: np.ndarray, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each chosen column, its value and the greatest of the other columns'."""
     own, ordered = np.take_along_axis(values, best, 1), np.sort(values, 1)
     second = ordered[:, -2:-1] if values.shape[1] > 1 else np.nan

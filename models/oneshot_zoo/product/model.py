@@ -61,12 +61,12 @@ class Product(Model):
         return [realised(factor.model) for factor in self.factors]
 
     @property
-    def knowledge_type(self) -> Any:  # type: ignore[override]
-        return tuple[*(model.knowledge_type for model in self._models())]  # type: ignore[misc, valid-type]
+    def knowledge_type(self) -> Any:
+        return tuple[*(model.knowledge_type for model in self._models())]
 
     @property
-    def posterior_type(self) -> Any:  # type: ignore[override]
-        return Posterior[tuple[*(model.posterior_type for model in self._models())]]  # type: ignore[misc, valid-type]
+    def posterior_type(self) -> Any:
+        return Posterior[tuple[*(model.posterior_type for model in self._models())]]
 
     def _views(self, signals: Any) -> list[Any]:
         if self.mirrored and not hasattr(signals, "mirror"):

@@ -41,7 +41,7 @@ class VonMisesFisher(Distribution):
         log_normaliser = jax.nn.logsumexp(self._angles()[2]) + jnp.log(2) + half * jnp.log(jnp.pi) - gammaln(half)
         return self.concentration * (value @ self.direction - 1) - log_normaliser
 
-    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         (angles, step, log_mass), keys = self._angles(), jax.random.split(key, 3)
         angle = angles[jax.random.categorical(keys[0], log_mass, shape=sample_shape)]
         angle = (angle + step * (jax.random.uniform(keys[1], sample_shape) - 0.5))[..., None]

@@ -39,4 +39,4 @@ def draw_boxed(spreads: Traits[Spread], means: Traits[Any], candidates: int) -> 
     )
     traits = jax.tree.map(lambda own: jnp.broadcast_to(own, (1, candidates, *own.shape)), Traits(*drawn))
     log_prior: Any = jnp.where(jnp.arange(candidates) == 0, 0, IMPOSSIBLE)
-    return Candidates(traits, log_prior[None], jnp.ones(1, bool))  # type: ignore[arg-type]
+    return Candidates(traits, log_prior[None], jnp.ones(1, bool))

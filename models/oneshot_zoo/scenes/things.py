@@ -53,7 +53,7 @@ class Thing(NamedTuple):
     """A posterior."""
 
     means: Traits[np.ndarray]
-    count: Float[np.ndarray, ""]  # type: ignore[assignment]
+    count: Float[np.ndarray, ""]
 
 
 def updated(spreads: Traits[Spread], examples: Traits[np.ndarray]) -> Thing:

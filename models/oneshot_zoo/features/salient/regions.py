@@ -160,7 +160,7 @@ class SalientRegions(Features):
         if not self.whole:
             return None
         sample = trees.stack(read_some(self.prepare, known.pictures, whole_picture.PICTURES_FOR_VOCABULARY))
-        return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)  # type: ignore[arg-type]
+        return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)
 
     def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
         def described(pixels: Any) -> dict[str, np.ndarray]:

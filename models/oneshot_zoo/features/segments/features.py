@@ -66,7 +66,7 @@ class Dinov2Segments(Pretrained):
     def _squeezed(self, picture: Picture) -> np.ndarray:
         return np.asarray(picture.image().convert("RGB").resize((self.size, self.size), Image.Resampling.BICUBIC))
 
-    def fit(self, known: Dataset, seed: int) -> Basis:  # type: ignore[override]
+    def fit(self, known: Dataset, seed: int) -> Basis:
         network = self.network(checksums := super().fit(known, seed))
         pictures = list({picture.file_digest: picture for picture in [*known.pictures, *known.background]}.values())
         chosen = [pictures[row].whole() for row in evenly_spaced(np.arange(len(pictures)), self.sample)]

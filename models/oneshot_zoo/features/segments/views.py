@@ -37,7 +37,7 @@ def views(picture: Picture, size: int) -> tuple[UInt8[np.ndarray, "size size 3"]
     """Four windows round the box, tiled, and the box in each, in shares of the whole."""
     picture.image()  # Refuses a box that is not in the picture.
     image = picture.whole().image().convert("RGB")
-    box = np.reshape(picture.box, (2, 2)) * np.divide(image.size, picture.size)  # type: ignore[arg-type]
+    box = np.reshape(picture.box, (2, 2)) * np.divide(image.size, picture.size)
     centre, sides, windows, boxes = box.mean(0), box[1] - box[0], [], []
     for number, share in enumerate(_SHARES):
         extent = max(sides.prod() ** 0.5 / share, sides.max() / _LONGEST)
