@@ -62,11 +62,11 @@ class Product(Model):
 
     @property
     def knowledge_type(self) -> Any:
-        return tuple[*(model.knowledge_type for model in self._models())]
+        return tuple[*(model.knowledge_type for model in self._models())]  # type: ignore[misc]
 
     @property
     def posterior_type(self) -> Any:
-        return Posterior[tuple[*(model.posterior_type for model in self._models())]]
+        return Posterior[tuple[*(model.posterior_type for model in self._models())]]  # type: ignore[misc]
 
     def _views(self, signals: Any) -> list[Any]:
         if self.mirrored and not hasattr(signals, "mirror"):
