@@ -34,7 +34,9 @@ def test_the_example_package_is_listed_evaluated_and_checked(site, cli):
     assert "spherical" in listed["models"]
     assert "rigid" in listed["priors"]
     assert json.loads(cli("evaluate", EXAMPLE / "spherical.toml", "--json")[1])["error"] < 0.3
-    assert json.loads(cli("evaluate", "compare-synthetic", "--set", "prior.kind=rigid", "--json")[1])["error"] < 0.1
+    changes = ("prior.kind=rigid", "inference.start=random", "protocol.repeats=1")
+    found = cli("evaluate", "compare-synthetic", "--json", *(f"--set={change}" for change in changes))[1]
+    assert json.loads(found)["error"] < 0.1
     assert len((EXAMPLE / "oneshot_example/spherical.py").read_text().splitlines()) < 15
     check_contract(EXAMPLE / "spherical.toml")
 
