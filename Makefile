@@ -5,6 +5,7 @@ CUDA := jax[cuda13]
 # Wheels only: a missing one is an error, not a quarter of an hour of compiling.
 # Python compiles the few modules that are used as it imports them, which is quicker than pip's compiling all.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all: --no-compile
+# Or every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 TOO_OLD := This needs Python 3.15 or later, not %s. Name a newer one: make PYTHON=python3.15 demo
 CHECK_VERSION := -c 'import sys; sys.version_info >= (3, 15) or sys.exit("$(TOO_OLD)" % sys.version.split()[0])'

@@ -17,8 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 
 def _are_from_one_glob(first: Path, second: Path) -> bool:
-    in_one_folder = first.parent == second.parent and first.parent != Path()
-    return in_one_folder or (first.parent == second.parent and first.suffix == second.suffix != "")
+    return first.parent == second.parent and (first.parent != Path() or first.suffix == second.suffix != "")
 
 
 class _OnceEach(TyperCommand):

@@ -51,9 +51,8 @@ def labels_of(found: Sequence[Found], required: bool = True) -> list[str]:
     files, folders = (
         {one.origin for one in found if one.origin and bool(one.parts) == many} for many in (False, True)
     )
-    own = _own_names(
-        files | folders if len(folders) > 1 or (files and _is_whole_folder(files | folders)) else files
-    )
+    are_folders_classes = len(folders) > 1 or (folders and files and _is_whole_folder(files | folders))
+    own = _own_names(files | folders if are_folders_classes else files)
 
     def label(one: Found) -> str:
         if one.origin is None:

@@ -70,10 +70,11 @@ def _with_query(program: Program, examples: Any, approximation: Gaussian | None)
     structure, earlier = program.structure, program.given(examples)
     names = [site.name for site in structure.having(Role.CONTINUOUS, Role.DISCRETE, local=False)]
     shared = structure.rows(1, local=False)
+    marginal = None if approximation is None else approximation.marginal(shared)  # Once for all queries.
 
     def terms(query: Any, choices: Sites) -> Terms:
-        if approximation is not None:
-            before, rows = approximation.marginal(shared), shared
+        if marginal is not None:
+            before, rows = marginal, shared
         elif _strata(structure) and earlier.count:
             of_class = {name: choice for name, choice in choices.items() if name in names}
             before, rows = functools.partial(earlier.terms, fixed=of_class), earlier.shape[0]
