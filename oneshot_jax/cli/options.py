@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 import oneshot_jax as oneshot
 from oneshot_jax.config.shipped import check_replaceable
+from oneshot_jax.report import replacing
 from oneshot_jax.runtime.errors import OneshotError
-from oneshot_jax.runtime.files import check_writable
 
 
 def _model_path(path: Path) -> Path:
@@ -19,9 +19,7 @@ def _model_path(path: Path) -> Path:
 
 def _page_path(path: Path | None) -> Path | None:
     if path is not None:
-        check_writable(path)
-        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-            raise OneshotError(f"{path} exists and is not an .html page, so it will not be replaced.")
+        replacing.check_replaceable(path)
     return path
 
 

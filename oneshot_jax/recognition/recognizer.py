@@ -211,16 +211,12 @@ class Recognizer(storage.Contents):
         return replace(self, lessons=dict(sorted({**others.lessons, new: self.lessons[old]}.items())))
 
     def _named_examples(self, given: Any) -> list[Example]:
-        every = [*(example for lesson in self.lessons.values() for example in lesson.examples), *self.none]
+        every = [(label, example) for label, lesson in self.lessons.items() for example in lesson.examples]
+        every += [(NONE_OF_THESE, example) for example in self.none]
         if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
             return [example for one in given for example in self._named_examples(one)]
         if isinstance(given, str | os.PathLike) and not os.path.exists(name := os.fspath(given)):
-            found = [
-                example
-                for label, lesson in self.lessons.items()
-                for example in lesson.examples
-                if example.is_called(name, label)
-            ]
+            found = [example for label, example in every if example.is_called(name, label)]
             if len(found) != 1:
                 fault = (
                     f"{len(found)} examples have that name"
@@ -232,7 +228,9 @@ class Recognizer(storage.Contents):
         found = []
         for picture in self._pictures(given):
             if not (
-                own := [e for e in every if e.file_digest == picture.file_digest and picture.box in (None, e.box)]
+                own := [
+                    e for _, e in every if e.file_digest == picture.file_digest and picture.box in (None, e.box)
+                ]
             ):
                 raise OneshotError(
                     f"{picture.name} is not one of the examples, or has changed since it was learned."
@@ -263,7 +261,7 @@ class Recognizer(storage.Contents):
 
     def examples(self) -> Review:
         """Every example, judged without itself. Those that look mislabelled come first."""
-        return review(self.scorer, self.lessons, self._context(), self._odds(None))
+        return review(self.scorer, self.lessons, self.none, self._context(), self._odds(None))
 
     def _odds(self, prior_odds: float | Mapping[Any, float] | None) -> Any:
         if prior_odds is None:

@@ -9,7 +9,8 @@ import numpy as np
 from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model.optional import Context
-from oneshot_jax.recognition.lessons import Lesson, codes_of, judge, teach_many
+from oneshot_jax.recognition.lessons import Example, Lesson, codes_of, judge, teach_many
+from oneshot_jax.recognition.predictions import NONE_OF_THESE
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.progress import track
 
@@ -19,7 +20,8 @@ _FOLDS = 10  # Every class is relearned without one example at a time, or a tent
 class Reviewed(NamedTuple):
     """One example, and what the recognizer would make of it had it not been taught."""
 
-    label: str
+    label: str | None
+    """`None` for a picture of no class, which is not judged."""
     name: str
     id: str
     """Names this example to `remove` and `move`, even if its file has gone."""
@@ -39,7 +41,7 @@ class Reviewed(NamedTuple):
 
     def as_text(self) -> dict[str, str]:
         return {
-            "label": self.label,
+            "label": self.label or NONE_OF_THESE,
             "file": self.name + (f" [{','.join(map(str, self.box))}]" if self.box else ""),
             "id": self.id,
             "probability": "" if self.probability is None else f"{self.probability:.3f}",
@@ -72,9 +74,12 @@ def _held_out_factors(scorer: Scorer, lessons: Sequence[Lesson], context: Contex
     return factors
 
 
-def review(scorer: Scorer, lessons: Mapping[str, Lesson], context: Context, prior_odds: float) -> Review:
+def review(
+    scorer: Scorer, lessons: Mapping[str, Lesson], none: Sequence[Example], context: Context, prior_odds: float
+) -> Review:
+    unjudged = [Reviewed(None, one.name, one.id, one.box, None, None, one.thumbnail) for one in none]
     if not lessons:
-        return Review()
+        return Review(unjudged)
     labels, examples = list(lessons), [example for lesson in lessons.values() for example in lesson.examples]
     own = np.repeat(np.arange(len(labels)), [len(lesson.examples) for lesson in lessons.values()])
     factors = _held_out_factors(scorer, list(lessons.values()), context)
@@ -88,6 +93,5 @@ def review(scorer: Scorer, lessons: Mapping[str, Lesson], context: Context, prio
         found.append(
             Reviewed(labels[column], example.name, example.id, example.box, probability, rival, example.thumbnail)
         )
-    return Review(
-        sorted(found, key=lambda one: (not one.looks_like, 2 if one.probability is None else one.probability))
-    )
+    found.sort(key=lambda one: (not one.looks_like, 2 if one.probability is None else one.probability))
+    return Review(found + unjudged)

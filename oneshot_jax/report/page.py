@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from oneshot_jax.evaluation.results import versions
 from oneshot_jax.model import Plots
+from oneshot_jax.report.replacing import check_replaceable
 from oneshot_jax.runtime.errors import printable
 from oneshot_jax.runtime.files import PathLike, write_atomically
 from oneshot_jax.runtime.notebook import embedded
@@ -41,6 +42,7 @@ def rendered(plot: Callable[[Axes], None]) -> bytes:
 
 
 def write_page(path: PathLike, title: str, sections: Sequence[Section], settings: Any) -> None:
+    check_replaceable(path)
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters |= {"rendered": rendered, "embedded": embedded}
     environment.tests["picture"] = lambda cell: isinstance(cell, bytes)

@@ -10,9 +10,10 @@ from oneshot_jax.data.sources import open_dataset
 from oneshot_jax.evaluation.results import Evaluation, Row
 from oneshot_jax.evaluation.run import evaluate
 from oneshot_jax.report.page import Section, write_page
+from oneshot_jax.report.replacing import check_replaceable
 from oneshot_jax.runtime import registry
 from oneshot_jax.runtime.errors import note
-from oneshot_jax.runtime.files import PathLike, check_writable
+from oneshot_jax.runtime.files import PathLike
 from oneshot_jax.runtime.threads import cores
 
 
@@ -64,7 +65,7 @@ def reproduce(
 
     `data` is a folder that holds the sets' zips. Finished runs are kept, so an interrupted one resumes.
     """
-    check_writable(report)
+    check_replaceable(report)
     plan: Paper = registry.load("papers", paper)()
     experiments, runs = plan.experiments(quick, repeats), {}
     for name, experiment in experiments.items():

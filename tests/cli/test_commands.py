@@ -202,6 +202,14 @@ def test_an_output_never_replaces_a_file_of_another_kind(cli, workspace, argumen
     assert (workspace / "my.toml").read_text() == CHOPPING_TOML
 
 
+def test_a_report_replaces_only_another_report(cli, workspace, taught):
+    taught.save("m")
+    (workspace / "index.html").write_text("<p>Mine</p>")
+    assert "will not be replaced" in cli("examples", "m", "--report", "index.html")[2]
+    assert (workspace / "index.html").read_text() == "<p>Mine</p>"
+    assert [cli("examples", "m", "--report", "report.html")[0] for _ in range(2)] == [0, 0]
+
+
 def test_a_glob_of_alphabets_keeps_classes_apart_and_passes_over_litter(cli, workspace, fitted, symbols):
     fitted.save("m.safetensors")
     for alphabet, label in zip(("Greek", "Latin"), symbols.classes[20:22], strict=True):

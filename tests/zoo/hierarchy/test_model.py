@@ -97,6 +97,9 @@ def test_pictures_of_no_class_turn_their_like_away_and_are_saved_and_removed(kno
     loaded = oneshot.load(tmp_path / "mine.safetensors")
     assert refusal(loaded) == pytest.approx(refusal(warned))
     assert refusal(loaded.remove(siblings[:, 0]).with_meaning("auto")) == pytest.approx(refusal(taught))
+    listed = [one.id for one in loaded.examples() if one.label is None]
+    assert len(listed) == len(siblings)
+    assert not loaded.remove(listed).none
     with pytest.raises(oneshot.OneshotError, match="two labels"):
         taught.learn_none(things[0, 0, :1])
 
