@@ -151,14 +151,14 @@ def print_tables(results: dict[str, dict[str, Result]]) -> None:
 
 
 def plot_reliability(results: dict[str, Result], path: Path) -> None:
-    figure = Figure(figsize=(11, 2.1 * -(-len(results) // 5)), layout="constrained")
+    figure = Figure(figsize=(11, 1.9 * (lines := -(-len(results) // 6))), layout="constrained")
     for place, (name, (answers, *_)) in enumerate(results.items(), 1):
-        axes = figure.add_subplot(-(-len(results) // 5), 5, place, xlim=(0.2, 1), ylim=(0.2, 1))
+        axes = figure.add_subplot(lines, 6, place, xlim=(0.2, 1), ylim=(0.2, 1))
         axes.axline((0, 0), slope=1, color="0.7", linewidth=1)
         axes.plot(
             *metrics.reliability(answers.probability.ravel(), ~answers.wrong.ravel())[:, :2].T, "o-", markersize=3
         )
-        axes.set_title(name, fontsize=8)
+        axes.set_title(name.replace(": ", ":\n"), fontsize=8)
         axes.tick_params(labelsize=7)
     figure.supxlabel("Probability given to the answer")
     figure.supylabel("Share of those answers that are right")

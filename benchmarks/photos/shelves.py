@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
+from oneshot_jax.data import clutter
+from oneshot_jax.data import symbols as generated
 from oneshot_jax.data.pictures import Picture
 
 CIFAR_FS_TEST = frozenset(
@@ -148,6 +150,15 @@ def shrunk_categories(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
         yield from (shot._replace(image=ImageOps.fit(shot.image, (28, 28))) for shot in shots)
 
 
+def drawn_categories(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    """Like pencil sketches: what is darker than its surroundings is dark, and all else is white."""
+    for shots in _categories(data, slice(23, 27)):
+        for shot in shots:
+            grey = ImageOps.contain(shot.image, (200, 200)).convert("L")
+            shade = np.asarray(grey) / (np.asarray(grey.filter(ImageFilter.GaussianBlur(3))) + 1e-3)
+            yield shot._replace(image=Image.fromarray(np.uint8(255 * shade.clip(0, 1) ** 2)).convert("RGB"))
+
+
 def reframed_photos(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
     for shots in list(_categories(data, slice(17, 23)))[::3]:
         for number, shot in enumerate(shots):
@@ -169,17 +180,27 @@ def turntable(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
     return _turntable(data, rng, 7)
 
 
+def _cut_out(image: Image.Image) -> Image.Image:
+    bright = np.asarray(image).max(2) > 62
+    # Dark patches that have the object on all four sides belong to it.
+    inside = [np.maximum.accumulate(np.flip(bright, axis), axis) for axis in (0, 1)]
+    mask = np.flip(inside[0], 0) & np.flip(inside[1], 1)
+    image.putalpha(Image.fromarray(mask & np.maximum.accumulate(bright, 0) & np.maximum.accumulate(bright, 1)))
+    return image
+
+
 def belongings(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
     ground = _grounds(data, rng)
     for shot in _turntable(data, rng, 5):
-        bright = np.asarray(shot.image).max(2) > 62
-        # Dark patches that have the object on all four sides belong to it.
-        inside = [np.maximum.accumulate(np.flip(bright, axis), axis) for axis in (0, 1)]
-        mask = np.flip(inside[0], 0) & np.flip(inside[1], 1)
-        mask &= np.maximum.accumulate(bright, 0) & np.maximum.accumulate(bright, 1)
-        shot.image.putalpha(Image.fromarray(mask))
-        cutout = shot.image.rotate(rng.uniform(-25, 25), Image.Resampling.BICUBIC, expand=True)
+        cutout = _cut_out(shot.image).rotate(rng.uniform(-25, 25), Image.Resampling.BICUBIC, expand=True)
         yield shot._replace(image=_pasted(cutout, ground(), rng, 0.6))
+
+
+def on_white(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    for shot in _turntable(data, rng, 1):
+        page = Image.new("RGB", (160, 160), "white")
+        page.paste(cutout := _cut_out(shot.image), (16, 16), cutout)
+        yield shot._replace(image=page)
 
 
 def _products(archive: Archive) -> Iterator[Shot]:
@@ -270,15 +291,43 @@ def logos(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
             yield Shot("logo", f"{emblem}{word}", _pasted(sign, ground(), rng, 0.6))
 
 
+def emblems(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    ground = _grounds(data, rng)
+    for number in range(40):
+        emblem = clutter.emblem(rng)
+        for _ in range(6):
+            turned = emblem.rotate(rng.uniform(-20, 20), Image.Resampling.BICUBIC, expand=True)
+            yield Shot("emblem", f"emblem{number}", _pasted(turned, ground(), rng, 0.5))
+
+
+def symbols(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    drawn = generated.generate(6)
+    for label in drawn.classes[::3]:
+        yield from (Shot("symbol", label, one.image().convert("RGB")) for one in drawn.only([label]).pictures)
+
+
+def details(data: Path, rng: np.random.Generator) -> Iterator[Shot]:
+    """Overlapping parts of one picture, as of a place or a page."""
+    archive = Archive(data / "caltech-101-subset.zip")
+    for name in _spaced(archive.folders["101_ObjectCategories/BACKGROUND_Google"], 60):
+        whole = archive.shot(name[-8:-4], "picture", name)
+        for corner in rng.uniform(0, 0.4, (4, 2)):
+            box = np.r_[corner, corner + 0.6] * (whole.image.size * 2)
+            yield whole._replace(image=_relit(_warped(whole.image.crop(tuple(box)), rng, (0, 0.12)), rng))
+
+
 # By source. A source is left out of a fit with all its variants.
 SHELVES = {
-    "caltech": (categories, shrunk_categories, reframed_photos),
-    "coil": (turntable, belongings),
+    "caltech": (categories, shrunk_categories, drawn_categories, reframed_photos),
+    "coil": (turntable, belongings, on_white),
     "grocery": (groceries, catalogue),
     "cifar": (thumbnails, cifar_fs),
     "faces": (portraits, grey_portraits),
     "omniglot": (characters,),
     "logos": (logos,),
+    "emblems": (emblems,),
+    "symbols": (symbols,),
+    "details": (details,),
     "davis": (video_objects,),
     "coco": (everyday_crops,),
 }

@@ -27,8 +27,10 @@ class Knowledge(NamedTuple):
     meaning: calibration.Regression
 
 
-def _rehearsed(known: Known, shrinkage: float, count: int, rng: np.random.Generator) -> Iterator[Rehearsal]:
-    """Each source's are in a space that was fitted without it, as a user's pictures will be."""
+def _rehearsed(
+    known: Known, shrinkage: float, count: int, rng: np.random.Generator
+) -> Iterator[tuple[int, Rehearsal]]:
+    """With their tasks' numbers. Each source's are in a space fitted without it, as a user's pictures will be."""
     if not (tasks := episodes.tasks(known.labels, known.rows)):
         raise OneshotError("A hierarchy needs a known domain with at least two classes of several pictures each.")
     sources, variants = (
@@ -40,9 +42,9 @@ def _rehearsed(known: Known, shrinkage: float, count: int, rng: np.random.Genera
     for source in variants:
         others = known.of_classes(sources != source) if len(variants) > 1 else known
         codes = space.encode(space.fit(others, shrinkage), known.signals)
-        for task, own in zip(tasks, counts, strict=True):
+        for number, task in enumerate(tasks):
             if task.source == source:
-                yield from rehearsals(task, tasks, codes, own, rng)
+                yield from ((number, one) for one in rehearsals(task, tasks, codes, counts[number], rng))
 
 
 def _labelled(one: Rehearsal) -> list[np.ndarray]:
@@ -80,7 +82,7 @@ def _fit_prior(shown: Sequence[Rehearsal], axes: int) -> posterior.Prior:
 
 def fit(known: Known, shrinkage: float, count: int, steps: int) -> Knowledge:
     rng, whitening = Stream.REHEARSALS.rng(known.seed), space.fit(known, shrinkage)
-    shown = list(_rehearsed(known, shrinkage, count, rng))
+    tasks, shown = zip(*_rehearsed(known, shrinkage, count, rng), strict=True)
     prior, trials, meanings = _fit_prior(shown[::8], whitening.basis.shape[1]), [], []
     for one in track(shown, "Calibrating", len(shown)):
         is_object, is_stated = one.meaning == posterior.OBJECT, rng.random() < _STATED
@@ -91,6 +93,8 @@ def fit(known: Known, shrinkage: float, count: int, steps: int) -> Knowledge:
     return Knowledge(
         whitening,
         prior,
-        calibration.fit_answers(trees.concatenate(trials), steps, rng),
+        calibration.fit_answers(
+            trees.concatenate(trials), np.repeat(tasks, [len(one.answers) for one in shown]), steps, rng
+        ),
         calibration.fit_meaning(cues[~are_stated], is_objects[~are_stated], steps // 4 + 1, rng),
     )

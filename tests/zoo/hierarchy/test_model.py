@@ -10,7 +10,7 @@ from oneshot_jax.evaluation.metrics import calibration_error
 
 CONFIG = {
     "features": {"kind": "vectors"},
-    "model": {"kind": "hierarchy", "episodes": 400, "steps": 300},
+    "model": {"kind": "hierarchy", "episodes": 400},
 }
 
 
