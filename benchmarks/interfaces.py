@@ -5,7 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from measuring import command, once, peak_megabytes, process
+from cold_and_warm import command_table, python_table
+from measuring import once, peak_megabytes, process
 
 SIZES = {"small": 4, "usual": 12, "tenfold": 120}  # Pictures of each of 12 classes.
 FEATURES = [
@@ -33,30 +34,17 @@ def write_pictures(folder, each):
 
 
 def _through_python(root, folders):
-    import jax
-
     import oneshot_jax as oneshot
     from oneshot_jax.data.given import as_pictures
     from oneshot_jax.fitting.extraction import _fresh, read_all
     from oneshot_jax.model import Features
     from oneshot_jax.training import open_data
 
-    compiled = []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, *_, **__: compiled.append("backend_compile" in event)
-    )
+    any_row = python_table()
 
     def row(name, job, inputs=None):
-        inputs = inputs or list(folders.values())
-        compiled.clear()
-        cold, warm = once(lambda: job(inputs[0])), []
-        for given in inputs:
-            before, seconds = sum(compiled), once(lambda given=given: job(given))
-            warm.append(seconds if sum(compiled) == before else once(lambda given=given: job(given)))
-        figures = (f"{seconds:8.3f}" for seconds in warm)
-        print(f"{name:32}{cold:7.2f}{sum(compiled):9}{peak_megabytes():8.0f} ", *figures, flush=True)
+        any_row(name, job, inputs or list(folders.values()))
 
-    print(f"{'Python':32}   cold compiles peak MB  warm: small, usual, tenfold")
     row("decode", lambda folder: read_all(lambda picture: picture.image().size, as_pictures(folder)))
     known = open_data(oneshot.load_config("chopping"), folders["small"])
     for table in FEATURES:
@@ -90,10 +78,6 @@ def _through_python(root, folders):
 
 
 def _through_command_line(root, folders):
-    bare = min(process(["-c", "import jax"], root)[0] for _ in range(5))
-    print(
-        f"\n{'command line':32}   cold compiles peak MB  warm: small, usual, tenfold; a bare import is {bare:.2f}"
-    )
     model, photos, out = root / "small.safetensors", root / "photos.safetensors", root / "out.safetensors"
     one, other, sizes = root / "usual/0/0.jpg", root / "usual/0/1.jpg", folders.values()
     jobs = {
@@ -109,22 +93,7 @@ def _through_command_line(root, folders):
         "predict one, photos": [["predict", photos, other]],
         "compare compare-synthetic": [["compare", "compare-synthetic"]],
     }
-    for number, (name, commands) in enumerate(jobs.items()):
-        cache = root / f"cache{number}"
-
-        def timed(arguments, cache=cache):
-            """Only compiled kernels stay: each picture is new to the feature cache."""
-            shutil.rmtree(cache / "features", ignore_errors=True)
-            before, (seconds, peak) = len(list(cache.glob("compiled/*"))), command(arguments, cache)
-            return seconds, peak, len(list(cache.glob("compiled/*"))) - before
-
-        runs, warm = [timed(commands[0])], []
-        for arguments in commands:
-            runs.append(timed(arguments))
-            again = 2 if len(commands) == 1 and runs[-1][0] < 4 else runs[-1][2] > 0
-            warm.append(min([runs[-1][0], *(timed(arguments)[0] for _ in range(again))]))
-        (cold, *_), peaks, compiles = zip(*runs, strict=True)
-        print(f"{name:32}{cold:7.2f}{sum(compiles):9}{max(peaks):8.0f} ", *(f"{s:8.2f}" for s in warm), flush=True)
+    command_table(root, jobs)
 
 
 def every_feature():
@@ -134,6 +103,56 @@ def every_feature():
         folders = {size: write_pictures(root / size, each) for size, each in SIZES.items()}
         _through_python(root, folders)
         _through_command_line(root, folders)
+
+
+def programs():
+    """`heavy-tailed` on vectors of 64 numbers: 10, 30 and 300 classes of 12 each."""
+    import numpy as np
+
+    import oneshot_jax as oneshot
+
+    with tempfile.TemporaryDirectory() as scratch:
+        root, rng = Path(scratch), np.random.default_rng(0)
+        os.environ["ONESHOT_CACHE"] = str(root / "python")
+        (config := root / "own.toml").write_text('[features]\nkind = "vectors"\n[model]\nkind = "heavy-tailed"\n')
+        sets = [root / f"{count}.npz" for count in (10, 30, 300)]
+        for path in sets:
+            labels = np.arange(int(path.stem)).repeat(12)
+            vectors = rng.normal(size=(len(labels), 64))[labels] + rng.standard_t(4, (len(labels), 64))
+            np.savez(path, features=vectors, labels=labels)
+        row, fitted, taught = python_table(), root / "fitted", root / "taught"
+        row("fit", lambda data: oneshot.fit(config, data), sets)
+        (model := oneshot.fit(config, sets[1])).save(fitted)
+        row("learn", model.learn_many, sets)
+        (model := model.learn_many(sets[0])).save(taught)
+        row("predict, among 10 classes", model.predict, sets)
+        row("check", lambda data: oneshot.check(config, data), sets)
+        jobs = {
+            "fit": [["fit", config, "--data", data, "-o", root / "out"] for data in sets],
+            "learn": [["learn", fitted, data, "-o", root / "out"] for data in sets],
+            "predict, among 10 classes": [["predict", taught, data] for data in sets],
+            "check": [["check", config, "--data", data] for data in sets],
+        }
+        command_table(root, jobs)
+
+
+def pretrained():
+    """`find` with `scenes`, and `embed` with `photos`: 1, 4 and 40 pictures."""
+    import oneshot_jax as oneshot
+
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        os.environ["ONESHOT_CACHE"] = str(root / "python")
+        example, *others = sorted(write_pictures(root / "pictures", 4).glob("*/*.jpg"))
+        sets, row = [others[:count] for count in (1, 4, 40)], python_table()
+        (scenes := oneshot.load("scenes").learn("it", example, (50, 50, 200, 180))).save(root / "taught")
+        row("find", scenes.find, sets)
+        row("embed", oneshot.load("photos").embed, sets)
+        jobs = {
+            "find": [["find", root / "taught", *paths] for paths in sets],
+            "embed": [["embed", "photos", *paths, "-o", root / "out.npz"] for paths in sets],
+        }
+        command_table(root, jobs)
 
 
 def one_prediction():
