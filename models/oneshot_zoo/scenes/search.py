@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import expit
 
 from oneshot_jax.data.boxes import overlaps
+from oneshot_jax.fitting.calibration import sigmoid
 from oneshot_jax.model.optional import Instances
 from oneshot_jax.runtime import trees
 from oneshot_zoo.common.grids import covers, unit
@@ -56,7 +56,7 @@ def _weighed(weights: np.ndarray, names: Sequence[str], terms: Terms) -> np.ndar
 def log_odds(weights: Weights, terms: Terms) -> Float[np.ndarray, "things segments"]:
     """That the segment is the thing, and neither background nor another taught thing."""
     odds = np.exp(_weighed(weights.same_object, OBJECT_TERMS, terms).clip(-30, 30), dtype=float)
-    odds += _KIND_CEILING * expit(_weighed(weights.same_kind, KIND_TERMS, terms))
+    odds += _KIND_CEILING * sigmoid(_weighed(weights.same_kind, KIND_TERMS, terms))
     return np.log(odds / (1 + (odds.sum(0) - odds)))
 
 
@@ -112,7 +112,7 @@ class Search:
         seen = own.each_part[cells, is_mirrored, np.arange(len(cells))[:, None]]
         start, end = chosen.box[:, None, :2], chosen.box[:, None, 2:]
         places = start + (end - start) * (np.stack([cells % side, cells // side], -1) + 0.5) / side
-        return np.dstack([places, expit(seen + np.log(1 / self._occlusion - 1))])
+        return np.dstack([places, sigmoid(seen + np.log(1 / self._occlusion - 1))])
 
     def instances(self, weights: Weights, scene: Scene, least: float) -> Instances:
         terms, ratios = self.terms(scene)
@@ -121,5 +121,5 @@ class Search:
                 1
             ]
         chosen = choose(scene.box / scene.side, log_odds(weights, terms), bar)
-        probability = expit(weights.final[0] + chosen.terms @ weights.final[1:])
+        probability = sigmoid(weights.final[0] + chosen.terms @ weights.final[1:])
         return Instances(chosen.thing, chosen.box.clip(0, 1), probability, self._parts(ratios, chosen))
