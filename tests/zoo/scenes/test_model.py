@@ -91,6 +91,14 @@ def test_it_keeps_the_contract(emblems):
     check_contract(SMALL, emblems)
 
 
+def test_the_tokens_axes_are_found_again_only_for_other_pictures(emblems, own_cache, monkeypatch):
+    features = oneshot.load_config(SMALL).features
+    first = features.fit(emblems, 0)
+    assert not np.allclose(features.fit(emblems.only(["emblem0"]), 0).mean, first.mean)
+    monkeypatch.delattr(type(features), "_squeezed")
+    np.testing.assert_array_equal(features.fit(emblems, 0).axes, first.axes)
+
+
 def test_fitting_names_a_picture_that_has_no_box(emblems):
     unboxed = Dataset([emblems.pictures[0].whole(), *emblems.pictures[1:]], emblems.labels)
     with pytest.raises(oneshot.OneshotError, match="0-0 has no box"):

@@ -11,8 +11,9 @@ from PIL import Image
 from oneshot_jax.data.dataset import Dataset, evenly_spaced
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.plugin import setting
-from oneshot_jax.runtime import trees
+from oneshot_jax.runtime import cache, trees
 from oneshot_jax.runtime.devices import job_map
+from oneshot_jax.runtime.files import cache_folder
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.signals import Segments
 from oneshot_zoo.common.grids import unit
@@ -70,10 +71,15 @@ class Dinov2Segments(Pretrained):
         network = self.network(checksums := super().fit(known, seed))
         pictures = list({picture.file_digest: picture for picture in [*known.pictures, *known.background]}.values())
         chosen = [pictures[row].whole() for row in evenly_spaced(np.arange(len(pictures)), self.sample)]
-        tokens = job_map(lambda one: np.asarray(network(self._squeezed(one)[None], True).patches), chosen)
-        return Basis(
-            checksums, *_basis(np.concatenate(list(track(tokens, "Sampling", len(chosen)))), self.dimensions)
+        # The sample is most of a fit's time once its features are cached, so the result is kept too.
+        path = cache_folder("features") / trees.digest(
+            self.fingerprint(), checksums, *(one.digest for one in chosen)
         )
+        if (basis := cache.read_tree(path, Basis)) is None:
+            tokens = job_map(lambda one: np.asarray(network(self._squeezed(one)[None], True).patches), chosen)
+            sample = np.concatenate(list(track(tokens, "Sampling", len(chosen))))
+            cache.write_tree(path, basis := Basis(checksums, *_basis(sample, self.dimensions)))
+        return basis
 
     def prepare(self, picture: Picture) -> _Prepared:
         if picture.box:
