@@ -152,7 +152,9 @@ def test_variants_of_a_source_teach_it_to_see_through_a_change_of_style():
     things = domain(108, 1.0)[:, 0]
 
     def found(known):
-        answers = teach(oneshot.fit(CONFIG, known), things[:, :1] + style).predict(things[:, 1])
+        answers = teach(oneshot.fit(CONFIG, known, changes={"model.steps": 300}), things[:, :1] + style).predict(
+            things[:, 1]
+        )
         return np.mean([answer.label == f"{number:03}" for number, answer in enumerate(answers)])
 
     assert found(shops | catalogues) > 0.6 > 0.2 > found(shops)
