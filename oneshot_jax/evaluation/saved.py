@@ -98,11 +98,11 @@ def evaluate_saved(recognizer: Recognizer, data: Any, changes: Mapping[str, Any]
         raise OneshotError(
             f"{fixed[0]} was fixed when the model was fitted. Only protocol, data and seed can change."
         )
-    if recognizer.lessons and data is None and recognizer.config.data.source is None:
-        raise OneshotError("A taught model is scored on labelled pictures that it has not seen. Give --data PATH.")
     started = time.perf_counter()
     config = recognizer.config.model_copy(update={"protocol": recognizer.config.protocol.for_other_data()})
     config = config.with_changes({"data.per_class": None, **changes})
+    if recognizer.lessons and data is None and config.data.source is None:
+        raise OneshotError("A taught model is scored on labelled pictures that it has not seen. Give --data PATH.")
     dataset, protocol, own = (
         _unseen(recognizer, open_data(config, data), config.protocol),
         config.protocol,
