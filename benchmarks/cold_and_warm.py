@@ -13,7 +13,7 @@ def _print_row(name, cold, compiles, peak, warm):
     print(f"{name:32}{cold:7.2f}{compiles:9}{peak:8.0f} ", *(f"{seconds:8.3f}" for seconds in warm), flush=True)
 
 
-def _forget_features(cache):
+def forget_features(cache):
     """Only compiled kernels stay, so each picture is new."""
     shutil.rmtree(Path(cache, "features"), ignore_errors=True)
 
@@ -29,7 +29,7 @@ def python_table():
 
     def row(name, job, inputs):
         def timed(given):
-            _forget_features(os.environ["ONESHOT_CACHE"])
+            forget_features(os.environ["ONESHOT_CACHE"])
             return once(lambda: job(given))
 
         compiled.clear()
@@ -51,7 +51,7 @@ def command_table(root, jobs):
         cache = root / f"cache{number}"
 
         def timed(arguments, cache=cache):
-            _forget_features(cache)
+            forget_features(cache)
             before, (seconds, peak) = len(list(cache.glob("compiled/*"))), command(arguments, cache)
             return seconds, peak, len(list(cache.glob("compiled/*"))) - before
 

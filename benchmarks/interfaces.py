@@ -1,11 +1,10 @@
 """Every feature through Python and the command line, cold and warm, at three sizes."""
 
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
-from cold_and_warm import command_table, python_table
+from cold_and_warm import command_table, forget_features, python_table
 from measuring import once, peak_megabytes, process
 
 SIZES = {"small": 4, "usual": 12, "tenfold": 120}  # Pictures of each of 12 classes.
@@ -169,7 +168,7 @@ def one_prediction():
             commands[name] = ["-m", "oneshot_jax", "predict", root / name, folder / "1/0.jpg"]
 
         def seconds(arguments):
-            shutil.rmtree(root / "features", ignore_errors=True)
+            forget_features(root)
             return process(arguments, root)[0]
 
         rounds = [[seconds(arguments) for arguments in commands.values()] for _ in range(4)]

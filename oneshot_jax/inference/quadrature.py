@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy
 from jaxtyping import Array, Float
+lazy import scipy
 lazy from scipy import special
 lazy from scipy.stats import qmc
 
@@ -19,7 +19,7 @@ from oneshot_jax.runtime.streams import Stream
 
 _GROUPS = 4  # Their separate estimates give the error.
 _MOST_SOBOL = 21_201
-_VERSIONS = source_code.as_imported(__name__), scipy.__version__, np.__version__
+_SOURCE = source_code.as_imported(__name__)
 
 
 class Rule(NamedTuple):
@@ -60,11 +60,12 @@ def rule(rows: int, blocks: int, effort: int) -> Rule:
     """A fixed one, so that a score depends on nothing but its picture. Small problems get more points."""
     count = effort * np.clip(min(2048 * rows // blocks, 8192 // rows), 32, 512)
     # Kept on disk, since importing scipy.stats would be a fifth of a prediction.
-    path = cache_folder("compiled") / trees.digest(repr((_VERSIONS, rows, blocks, effort)))
-    if (found := cache.read_tree(path, Rule)) is None:
-        found = Rule.of(1 << int(count).bit_length() - 1, rows, blocks, Stream.IMPORTANCE_POINTS.rng(0))
-        cache.write_tree(path, found)
-    return found
+    key = trees.digest(repr((_SOURCE, scipy.__version__, np.__version__, rows, blocks, effort)))
+    return cache.kept(
+        cache_folder("compiled") / key,
+        Rule,
+        lambda: Rule.of(1 << int(count).bit_length() - 1, rows, blocks, Stream.IMPORTANCE_POINTS.rng(0)),
+    )
 
 
 def log_integral(terms: Terms, shape: tuple[int, ...], effort: int) -> tuple[Array, Array]:

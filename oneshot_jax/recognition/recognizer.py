@@ -180,16 +180,17 @@ class Recognizer(storage.Contents):
             for row, picture in enumerate(pictures)
         ]
 
+    def _labelled_examples(self) -> list[tuple[str, Example]]:
+        taught = [(label, example) for label, lesson in self.lessons.items() for example in lesson.examples]
+        return taught + [(NONE_OF_THESE, example) for example in self.none]
+
     def with_examples(self, added: Mapping[str, Sequence[Example]]) -> Recognizer:
-        examples = {label: list(lesson.examples) for label, lesson in self.lessons.items()}
-        for label, new in added.items():
-            examples[label] = [*examples.get(label, []), *new]
-        every = [(label, example) for label in examples for example in examples[label]]
-        every += [(NONE_OF_THESE, example) for example in self.none]
+        every = self._labelled_examples() + [(label, example) for label, new in added.items() for example in new]
         for rows in conflicts((example.digest for _, example in every), [label for label, _ in every]):
             places = " and ".join(f"{every[row][1].name} ('{every[row][0]}')" for row in rows)
             raise OneshotError(f"One picture is given two labels: {places}. To change its label, move it.")
-        return self._relearned({label: examples[label] for label in added})
+        earlier = {label: lesson.examples for label, lesson in self.lessons.items()}
+        return self._relearned({label: [*earlier.get(label, ()), *new] for label, new in added.items()})
 
     def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> Recognizer:
         """Each from the prior, with just these examples. A class that is left with none is dropped."""
@@ -211,8 +212,7 @@ class Recognizer(storage.Contents):
         return replace(self, lessons=dict(sorted({**others.lessons, new: self.lessons[old]}.items())))
 
     def _named_examples(self, given: Any) -> list[Example]:
-        every = [(label, example) for label, lesson in self.lessons.items() for example in lesson.examples]
-        every += [(NONE_OF_THESE, example) for example in self.none]
+        every = self._labelled_examples()
         if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
             return [example for one in given for example in self._named_examples(one)]
         if isinstance(given, str | os.PathLike) and not os.path.exists(name := os.fspath(given)):

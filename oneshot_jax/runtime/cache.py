@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ def _as_tree(content: bytes | None, layout: Any) -> Any:
 
 def write_tree(path: Path, tree: Any) -> None:
     write_bytes(path, safetensors.numpy.save(trees.flatten(tree, "tree")))
+
+
+def kept[T](path: Path, layout: type[T], compute: Callable[[], T]) -> T:
+    if (tree := read_tree(path, layout)) is None:
+        write_tree(path, tree := compute())
+    return tree
 
 
 @dataclass

@@ -71,15 +71,15 @@ class Dinov2Segments(Pretrained):
         network = self.network(checksums := super().fit(known, seed))
         pictures = list({picture.file_digest: picture for picture in [*known.pictures, *known.background]}.values())
         chosen = [pictures[row].whole() for row in evenly_spaced(np.arange(len(pictures)), self.sample)]
-        # The sample is most of a fit's time once its features are cached, so the result is kept too.
-        path = cache_folder("features") / trees.digest(
-            self.fingerprint(), checksums, *(one.digest for one in chosen)
-        )
-        if (basis := cache.read_tree(path, Basis)) is None:
+
+        def sampled() -> Basis:
             tokens = job_map(lambda one: np.asarray(network(self._squeezed(one)[None], True).patches), chosen)
             sample = np.concatenate(list(track(tokens, "Sampling", len(chosen))))
-            cache.write_tree(path, basis := Basis(checksums, *_basis(sample, self.dimensions)))
-        return basis
+            return Basis(checksums, *_basis(sample, self.dimensions))
+
+        # The sample is most of a fit's time once its features are cached, so the result is kept too.
+        key = trees.digest(self.fingerprint(), checksums, *(one.digest for one in chosen))
+        return cache.kept(cache_folder("features") / key, Basis, sampled)
 
     def prepare(self, picture: Picture) -> _Prepared:
         if picture.box:
