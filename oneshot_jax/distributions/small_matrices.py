@@ -8,6 +8,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+_MOST_ELIMINATED = 32
+
+
+def _by_halves(covariance: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
+    """Most of the work is then matrix products."""
+    half = covariance.shape[-1] // 2
+    first = whitener(covariance[..., :half, :half])
+    shared = covariance[..., half:, :half] @ first.mT
+    second = whitener(covariance[..., half:, half:] - shared @ shared.mT)
+    return jnp.block([[first, jnp.zeros_like(shared.mT)], [-second @ shared @ first, second]])
+
 
 @jax.jit
 def whitener(covariance: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
@@ -15,6 +26,8 @@ def whitener(covariance: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
     size = covariance.shape[-1]
     if size <= 1:
         return jax.lax.rsqrt(covariance)
+    if size > _MOST_ELIMINATED:
+        return _by_halves(covariance)
     index = jnp.arange(size)[:, None]
 
     def eliminate(rows: Array, pivot: Array) -> tuple[Array, None]:

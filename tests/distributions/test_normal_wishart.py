@@ -34,9 +34,12 @@ def assert_mean(samples, expected):
     assert np.all(np.abs(samples.mean(0) - expected) < 4.5 * samples.std(0) / len(samples) ** 0.5)
 
 
-def test_whitener_inverts_the_cholesky_factor_and_refuses_what_has_none():
-    assert_allclose(whitener(PRIOR.rate), np.linalg.inv(np.linalg.cholesky(PRIOR.rate)), atol=1e-12)
-    assert np.isnan(whitener(-PRIOR.rate)).any()
+@pytest.mark.parametrize("size", [3, 67])
+def test_whitener_inverts_the_cholesky_factor_and_refuses_what_has_none(size):
+    roots = np.random.default_rng(0).normal(size=(2, size, 2 * size))
+    squares = roots @ roots.mT
+    assert_allclose(whitener(squares), np.linalg.inv(np.linalg.cholesky(squares)), atol=1e-12)
+    assert np.isnan(whitener(-squares)).any()
 
 
 @pytest.mark.parametrize("count", [4, 300])
