@@ -16,6 +16,7 @@ from oneshot_jax.runtime.batches import in_batches
 from oneshot_jax.runtime.cache import Checkpoint
 from oneshot_jax.runtime.devices import devices, job_map, resident, share_map
 from oneshot_jax.runtime.errors import note
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.runtime.progress import track
 from oneshot_jax.signals import as_vectors
@@ -27,10 +28,11 @@ from oneshot_zoo.priors.coin_flips import ChoppingPrior
 lazy from oneshot_zoo.chopping import graph, plots
 
 _FEWEST_CLASSES = 8
-_CLASSES_AT_ONCE = 64
+_CLASSES_AT_ONCE = 128
 _SMART_SAMPLE = 40  # Pictures of each class on which its error is measured.
 
 
+@cached_on_disk
 @kernel
 def _respond(weights: Array, bias: Array, signals: Any) -> Float[Array, "pictures splits"]:
     return jax.lax.dot_general(dense(signals), weights, (((1,), (1,)), ((), ()))) + bias
@@ -40,6 +42,7 @@ def responses(predictors: Predictors, signals: Any) -> Float[np.ndarray, "pictur
     return in_batches(functools.partial(_respond, resident(predictors.weights), predictors.bias), signals, 512)
 
 
+@cached_on_disk
 @kernel
 def _evidence(gaussians: Gaussians, responses: Float[Array, "pictures splits"]) -> Array:
     return gaussians.logits(responses)
@@ -111,8 +114,8 @@ class Chopping(Model):
         """The examples' evidence on each split's label, as a log likelihood ratio."""
         return in_batches(functools.partial(_evidence, knowledge.gaussians), examples, 8).sum(0)
 
-    def _prior_logit(self) -> float:
-        return float(np.log(self.prior.probability_of_label() / (1 - self.prior.probability_of_label())))
+    def _prior_logit(self) -> Float[np.ndarray, ""]:
+        return np.array(np.log(self.prior.probability_of_label() / (1 - self.prior.probability_of_label())))
 
     def score(self, knowledge: Predictors, posterior: np.ndarray, queries: np.ndarray) -> np.ndarray:
         score = functools.partial(of_one_class, knowledge.gaussians, self._prior_logit(), posterior)
@@ -121,11 +124,11 @@ class Chopping(Model):
     def score_many(
         self, knowledge: Predictors, posteriors: Sequence[np.ndarray], queries: np.ndarray
     ) -> np.ndarray:
-        if len(posteriors) < _CLASSES_AT_ONCE // 2:
+        if len(posteriors) < _CLASSES_AT_ONCE // 4:
             each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
             return np.stack(list(each(lambda one: self.score(knowledge, one, queries), posteriors)), 1)
         evidence = trees.padded(np.stack(posteriors), len(posteriors) + -len(posteriors) % _CLASSES_AT_ONCE)
-        prior_logit = np.array(self._prior_logit())
+        prior_logit = self._prior_logit()
 
         def of_all_classes(responses: np.ndarray) -> np.ndarray:
             score = functools.partial(of_many_classes, knowledge.gaussians, prior_logit, responses)

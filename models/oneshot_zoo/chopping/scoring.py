@@ -1,5 +1,7 @@
 """Log Bayes factors by equation 2."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -9,14 +11,15 @@ from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.chopping.predictors import Gaussians
 
 _SPLITS_A_LOGARITHM = 8
-# The exponential of this fits float32. A logit beyond it swamps any that is 17 less.
-_LARGEST, _SWAMPED = 87.0, 70.0
+# Of a query's absolute logits in a group: within these, no term of its product leaves float32.
+_LARGEST, _LARGEST_SUM = 70.0, 170.0
 
 
+@cached_on_disk
 @kernel
 def of_one_class(
     gaussians: Gaussians,
-    prior_logit: float,
+    prior_logit: Float[Array, ""],
     evidence: Float[Array, " splits"],
     queries: Float[Array, "queries splits"],
 ) -> Float[Array, " queries"]:
@@ -29,29 +32,29 @@ def of_one_class(
     return (linear + jnp.log(rest) + jax.nn.softplus(prior_logit)).sum(-1)
 
 
-def _summed_g(logits: list[Array], decays: list[Array] | None = None) -> Array:
-    """g(v) = |v| / 2 + log(1 + exp(-|v|)), and `decays` are those exponentials. The logarithms are made one."""
-    product = jnp.ones(())
-    for decay in decays or [jnp.exp(-abs(logit)) for logit in logits]:
-        product += product * decay
-    return sum(map(jnp.abs, logits)) / 2 + jnp.log(product)
+def _summed_g(logits: Float[Array, "splits ..."]) -> Array:
+    """g(v) = |v| / 2 + log(1 + exp(-|v|)). The logarithms are made one."""
+    return sum(map(jnp.abs, logits)) / 2 + jnp.log(math.prod(1 + jnp.exp(-abs(logit)) for logit in logits))
 
 
 def _pairs(
     evidence: Float[Array, "splits classes 1"], logits: Float[Array, "splits queries"]
 ) -> Float[Array, "classes queries"]:
+    """The sum of g(e + y) - g(e)."""
+
     def directly() -> Array:
-        return _summed_g(list(evidence + logits[:, None]))
+        return _summed_g(evidence + logits[:, None]) - _summed_g(evidence)
 
     def by_factors() -> Array:
-        """exp(e + y) = exp(e) exp(y), which takes the exponentials out of the work for each pair."""
-        sides = [jnp.exp(sign * x.clip(-_LARGEST, _LARGEST)) for sign in (1, -1) for x in (evidence, logits)]
-        products = [(a * b, c * d) for a, b, c, d in zip(*jax.lax.optimization_barrier(sides), strict=True)]
-        decays = [jnp.where(up < down, up, down) for up, down in products]
-        return _summed_g([e + y for e, y in zip(evidence, logits, strict=True)], decays)
+        """That is log(sigmoid(e) exp(y) + sigmoid(-e)) - y / 2, which leaves two operations for each pair."""
+        sides = jax.nn.sigmoid(evidence), jnp.exp(logits), jax.nn.sigmoid(-evidence)
+        product, sides = jax.lax.optimization_barrier((jnp.exp(-logits.sum(0) / 2), sides))
+        for one, odds, zero in zip(*sides, strict=True):
+            product *= one * odds + zero
+        return jnp.log(product)
 
-    may_cancel = jnp.minimum(abs(evidence).max((1, 2)), abs(logits).max(1)) > _SWAMPED
-    return jax.lax.cond(may_cancel.any(), directly, by_factors)
+    fits = (abs(logits).max() < _LARGEST) & (abs(logits).sum(0).max() < _LARGEST_SUM)
+    return jax.lax.cond(fits, by_factors, directly)
 
 
 @cached_on_disk
@@ -75,8 +78,9 @@ def of_many_classes(
         )
 
     evidence, logits = grouped(evidence)[..., None], grouped(gaussians.logits(responses)) + prior_logit
-    of_classes, of_queries = (_summed_g(list(x.swapaxes(0, 1))) for x in (evidence + prior_logit, logits))
-    of_classes -= _SPLITS_A_LOGARITHM * _summed_g([prior_logit])
+    prior, of_queries = evidence + prior_logit, _summed_g(logits.swapaxes(0, 1))
+    of_classes = _summed_g(prior.swapaxes(0, 1)) - _summed_g(evidence.swapaxes(0, 1))
+    of_classes -= _SPLITS_A_LOGARITHM * _summed_g(prior_logit[None])
 
     def add(total: Array, group: tuple[Array, ...]) -> tuple[Array, None]:
         return total + (_pairs(*group[:2]) - group[2] - group[3]), None

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 
 _BANDS = 4
@@ -81,11 +82,13 @@ def textures(grey: UInt8[Array, "height width"]) -> Float[Array, " bins"]:
     ).ravel()
 
 
+@cached_on_disk
 @kernel
 def colours_of_each(pixels: UInt8[Array, "pictures height width 3"]) -> Float[Array, "pictures bins"]:
     return jax.lax.map(colours, pixels)
 
 
+@cached_on_disk
 @kernel
 def textures_of_each(grey: UInt8[Array, "pictures height width"]) -> Float[Array, "pictures bins"]:
     return jax.lax.map(textures, grey)

@@ -42,7 +42,7 @@ def test_equation_2_equals_enumeration_of_the_declared_graph(shots, label, sprea
 def test_many_classes_at_once_score_as_each_does_alone_however_saturated():
     model, rng = Chopping(prior={"kind": "coin-flips", "label": 0.3}), np.random.default_rng(2)
     knowledge = Predictors(None, None, Gaussians(np.tile([-1.0, 1], (19, 1)), np.ones((19, 2))))
-    for of_classes, of_queries in [(3, 1), (300, 1), (3, 100), (300, 100)]:
+    for of_classes, of_queries in [(3, 1), (300, 1), (3, 6), (300, 6), (3, 100), (300, 100)]:
         posteriors, queries = of_classes * rng.normal(size=(70, 19)), of_queries * rng.normal(size=(8, 19))
         alone = np.stack([model.score(knowledge, posterior, queries) for posterior in posteriors], 1)
         assert_allclose(model.score_many(knowledge, posteriors, queries), alone, atol=2e-3)

@@ -13,6 +13,7 @@ from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture, square
 from oneshot_jax.model import Features
 from oneshot_jax.plugin import setting
+from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_jax.signals import Bits
 
@@ -69,6 +70,7 @@ def _running_sum(counts: Array, axis: int) -> Array:
     return jnp.moveaxis(jnp.concatenate([before, last[None]]), 0, axis)
 
 
+@cached_on_disk
 @kernel
 def any_edge(rectangles: Rectangles, grey: UInt8[Array, "pictures height width"]) -> Array:
     # Pictures go last, so that each look-up in the integral image copies one contiguous row.
