@@ -14,8 +14,9 @@ def _print_row(name, cold, compiles, peak, warm):
 
 
 def forget_features(cache):
-    """Only compiled kernels stay, so each picture is new."""
-    shutil.rmtree(Path(cache, "features"), ignore_errors=True)
+    """Those of pictures, so that each is new."""
+    for folder in Path(cache).glob("features/*/"):
+        shutil.rmtree(folder)
 
 
 def python_table():

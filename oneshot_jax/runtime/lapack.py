@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend import core
+lazy from jax.extend import core
 
 _PRIMITIVES = frozenset({"cholesky", "triangular_solve", "lu", "eigh", "svd", "geqrf", "householder_product"})
 _SMALL_WORK = 10_000  # Multiplications in a batch: a twentieth of jaxlib's threshold, which counts more finely.

@@ -7,12 +7,11 @@ Gaussian, so the posterior is a finite mixture. `program.py` declares the same m
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-lazy from scipy.cluster import hierarchy as clustering
 
 from oneshot_jax.runtime import trees
 
@@ -67,18 +66,32 @@ class Sorting(NamedTuple):
     """Of the Chinese restaurant process. A stranger is of a new kind with odds of this to the number of classes."""
 
 
+def dendrogram_cuts(means: Float[np.ndarray, "classes axes"], numbers: Collection[int]) -> Iterator[np.ndarray]:
+    """Into each number of clusters, the most first, by average linkage. SciPy's takes long to import."""
+    distances, kinds = squared_distances(means, means) ** 0.5, np.arange(len(means))
+    np.fill_diagonal(distances, np.inf)
+    nearest, sizes = distances.min(1), np.ones(len(means))
+    for left in range(len(means), 0, -1):
+        if left in numbers:
+            yield np.unique(kinds, return_inverse=True)[1]
+        if left == 1:
+            return
+        pair = kept, gone = [first := nearest.argmin(), distances[first].argmin()]
+        is_stale = (distances[pair] == nearest).any(0) & np.isfinite(nearest)
+        distances[kept] = distances[:, kept] = sizes[pair] @ distances[pair] / sizes[pair].sum()
+        distances[gone] = distances[:, gone] = np.inf
+        nearest[is_stale], sizes[kept], kinds[kinds == gone] = distances[is_stale].min(1), sizes[pair].sum(), kept
+        nearest[pair] = distances[pair].min(1)
+
+
 def sortings(means: Float[np.ndarray, "classes axes"], object_prior: float) -> list[Sorting]:
     """Kinds are all distinct. Objects are sorted by cuts of their dendrogram, which stand for all partitions."""
     count, found = len(means), []
     if object_prior < 1:
         found.append(Sorting(KIND, np.arange(count), math.log1p(-object_prior), np.inf))
     if object_prior > 0:
-        cuts = [np.zeros(1, int)]
-        if count > 1:
-            tree = clustering.linkage(squared_distances(means, means)[np.triu_indices(count, 1)] ** 0.5, "average")
-            numbers = sorted({max(round(share * count), 1) for share in _KINDS_A_CLASS})
-            cuts = [clustering.fcluster(tree, number, "maxclust") - 1 for number in numbers]
-        for kinds in cuts:
+        numbers = {max(round(share * count), 1) for share in _KINDS_A_CLASS}
+        for kinds in reversed(list(dendrogram_cuts(means, numbers))):
             sizes, alpha = np.bincount(kinds), _CONCENTRATIONS
             each = (
                 len(sizes) * np.log(alpha) + _log_gamma(alpha) - _log_gamma(alpha + count) + _log_gamma(sizes).sum()

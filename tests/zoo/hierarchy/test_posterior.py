@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpyro.infer.util import log_density
+from scipy.cluster.hierarchy import fcluster, is_isomorphic, linkage
 from scipy.special import logsumexp
 
 from oneshot_zoo.hierarchy import posterior
@@ -22,6 +23,13 @@ def prior_of(dimensions):
     proportions = np.full((2, len(PROPORTIONS)), 1e-300)
     proportions[:, ROWS] = [[0.2, 0.5, 0.3], [0.6, 0.1, 0.3]]
     return Prior(proportions, np.array(3.0), np.array(2.0), np.array(dimensions))
+
+
+@pytest.mark.parametrize("count", [2, 7, 60])
+def test_the_dendrogram_is_cut_as_scipys_is(count):
+    means, numbers = np.random.default_rng(count).normal(size=(count, 3)), range(count, 0, -1)
+    for number, kinds in zip(numbers, posterior.dendrogram_cuts(means, numbers), strict=True):
+        assert is_isomorphic(kinds, fcluster(linkage(means, "average"), number, "maxclust"))
 
 
 def examples():

@@ -5,15 +5,17 @@ import functools
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import safetensors
 
+from oneshot_jax.runtime import cache, trees
 from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.errors import OneshotError
+from oneshot_jax.runtime.files import cache_folder
 from oneshot_jax.runtime.threads import thread_map
 from oneshot_zoo.features.vit import checkpoints, hub
 from oneshot_zoo.features.vit.transformer import VisionTransformer
@@ -85,17 +87,25 @@ def _chosen(weights: str, family: str) -> Path:
 
 @functools.lru_cache(maxsize=2)
 def _load(
-    folder: Path, family: str, size: int, arithmetic: str, stamp: tuple[int, ...]
+    folder: Path, family: str, size: int, arithmetic: str, stamp: Hashable
 ) -> tuple[VisionTransformer, np.ndarray]:
     with _reading(folder):
         if (config := checkpoints.read_config(folder))["family"] != family:
             raise OneshotError(f"{folder}: these weights need features.kind = '{config['family']}'.")
         arrays = checkpoints.read_arrays(folder)
-        checksums = np.fromiter(thread_map(lambda name: zlib.crc32(arrays[name].data), sorted(arrays)), np.uint32)
+        checksums = cache.kept(
+            cache_folder("features") / trees.digest(repr((str(folder.resolve()), stamp))),
+            np.ndarray,
+            lambda: np.fromiter(thread_map(lambda name: zlib.crc32(arrays[name].data), sorted(arrays)), np.uint32),
+        )
         return resident(checkpoints.build(config, arrays, size)).with_arithmetic(arithmetic), checksums
 
 
 def load(weights: str, family: str, size: int, arithmetic: str = "float32") -> tuple[VisionTransformer, np.ndarray]:
     """The network for pictures of this side, and checksums that tell its weights from any others."""
     folder = _chosen(weights, family)
-    return _load(folder, family, size, arithmetic, tuple((folder / file).stat().st_mtime_ns for file in _FILES))
+    # Unlike the time of modification, that of the last change cannot be set back.
+    stamp = tuple(
+        (own.st_size, own.st_mtime_ns, own.st_ctime_ns) for own in map(os.stat, map(folder.joinpath, _FILES))
+    )
+    return _load(folder, family, size, arithmetic, stamp)
