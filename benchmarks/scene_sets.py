@@ -2,7 +2,7 @@
 
 DATA holds coco-train128.zip and davis-2016.zip (each with a boxes.csv), coil-100.zip, grocery-catalogue.zip and
 caltech-101-subset.zip. Each set becomes OUT/fit/NAME.csv and OUT/test/NAME.csv, which have no label in common.
-OUT/fit/all.csv joins the first, with the set as a group.
+OUT/fit/all.csv joins the first, with the set as a group. OUT/views holds the test objects, shown in harder ways.
 """
 
 import csv
@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 
 from oneshot_jax.data.clutter import cut_out, emblem, pasted
 
-THINGS, SCENES, THINGS_A_SCENE = 20, 40, 3
+THINGS = 20
 COLUMNS = ["path", "label", "left", "top", "right", "bottom"]
 
 
@@ -44,13 +44,13 @@ def photographs(archive, out, name, every):
         write(out / half / f"{name}.csv", [row for row in rows if row[1] in own and row[0] in kept])
 
 
-def scenes(table, views, backgrounds, widths, rng):
-    """`views` has some cut-out pictures for each label."""
+def scenes(table, views, backgrounds, widths, rng, count=40, each=3, size=(640, 480)):
+    """`views` has some cut-out pictures for each label. Each of `count` scenes gets `each` of them."""
     folder, rows = table.with_suffix(""), []
     folder.mkdir(parents=True, exist_ok=True)
-    order = np.concatenate([rng.permutation(list(views)) for _ in range(SCENES * THINGS_A_SCENE // THINGS)])
-    for number, labels in enumerate(order.reshape(SCENES, -1)):
-        background = ImageOps.fit(backgrounds[rng.integers(len(backgrounds))], (640, 480))
+    order = np.concatenate([rng.permutation(list(views)) for _ in range(count * each // THINGS)])
+    for number, labels in enumerate(order.reshape(count, -1)):
+        background = ImageOps.fit(backgrounds[rng.integers(len(backgrounds))], size)
         things = [views[label][rng.integers(len(views[label]))] for label in labels]
         scene, boxes = pasted(background, things, widths, rng)
         if table.parent.name == "fit":  # Or the fit would trust colour more than real lighting allows.
@@ -59,6 +59,27 @@ def scenes(table, views, backgrounds, widths, rng):
         scene.save(folder / f"{number}.jpg", quality=85)
         rows += [[f"{folder.name}/{number}.jpg", label, *box] for label, box in zip(labels, boxes, strict=True)]
     write(table, rows)
+
+
+def hidden(thing, rng):
+    """A third of it, from one side. Faint and not clear, so that its box stays that of the whole."""
+    pixels = np.array(thing)
+    alpha = np.rot90(pixels[..., 3], rng.integers(4))
+    alpha[: len(alpha) // 3] //= 128
+    return Image.fromarray(pixels)
+
+
+def harder_views(folder, objects, backgrounds, rng):
+    ways = {
+        "plain": (lambda thing: thing, (0.15, 0.4)),
+        "mirrored": (ImageOps.mirror, (0.15, 0.4)),
+        "a third hidden": (lambda thing: hidden(thing, rng), (0.15, 0.4)),
+        "small": (lambda thing: thing, (0.1, 0.12)),
+    }
+    for name, (change, widths) in ways.items():
+        views = {label: list(map(change, own)) for label, own in objects.items()}
+        scenes(folder / f"{name}.csv", views, backgrounds, widths, rng, count=20)
+    scenes(folder / "large.csv", objects, backgrounds, (0.7, 1.0), rng, count=40, each=1, size=(480, 480))
 
 
 def main(data, out):
@@ -76,6 +97,7 @@ def main(data, out):
         scenes(out / half / "objects.csv", things, backgrounds, (0.15, 0.4), rng)
         emblems = {f"{half}-emblem{number}": [emblem(rng)] for number in range(THINGS)}
         scenes(out / half / "emblems.csv", emblems, backgrounds, (0.1, 0.3), rng)
+    harder_views(out / "views", objects, clutter[1::2], rng)
     joined = []
     for name in ("coco", "davis", "objects", "emblems"):
         with (out / "fit" / f"{name}.csv").open() as file:

@@ -1,4 +1,4 @@
-"""`scenes` beside OWL-ViT, and without its shape term: taskset -c 0 python benchmarks/scenes.py SETS [PYTHON]
+"""`scenes` beside OWL-ViT, and with less to go on: taskset -c 0 python benchmarks/scenes.py SETS [PYTHON]
 
 SETS is the folder that scene_sets.py wrote. PYTHON has torch and transformers, if this one has not.
 """
@@ -27,6 +27,7 @@ from oneshot_jax.training import open_data
 ROUNDS = {"coco": 3, "davis": 2, "objects": 2, "emblems": 2}
 SUPPRESSED_AT, MOST_BOXES = 0.3, 30  # The first is the default of transformers' image-guided detection.
 TIMED_PICTURES = 12
+RUNNER = EpisodeRunner()
 
 
 def owlvit_outputs(picture):
@@ -106,30 +107,78 @@ def times(model, dataset):
     print(f"OWL-ViT: {np.mean([owlvit_outputs(picture)['seconds'] for picture in pictures]):.2f}")
 
 
+def run_owlvit(python, dataset):
+    paths = sorted({picture.name for picture in dataset.pictures})
+    subprocess.run([python, Path(__file__).with_name("owlvit_peer.py"), *paths], check=True)
+
+
+def judged(model, protocol, episodes, meaning="auto"):
+    """Without a model, OWL-ViT is."""
+    found = [
+        RUNNER.found(model.scorer, protocol, one, (), meaning) if model else owlvit(protocol, one)
+        for one in episodes
+    ]
+    return protocol.judge(episodes, found, True, False)
+
+
+def episodes_of(protocol, dataset):
+    return protocol.episodes(Split(dataset.only([]), dataset, 0))
+
+
+def without_boxes(model, name, dataset):
+    """AP when taught from whole pictures, on the labels that have enough of them."""
+    cells = {"set": name}
+    for shots in (1, 3):
+        protocol = Localisation(rounds=2, shots=shots)
+        boxed = episodes_of(protocol, dataset)
+        whole = [one._replace(examples=[[p.whole() for p in own] for own in one.examples]) for one in boxed]
+        for title, episodes in (("boxed", boxed), ("whole", whole)):
+            cells[f"{shots} {title}"] = interval([1 - judged(model, protocol, episodes)[BOXES].wrong])
+    return cells
+
+
+def harder_views(model, sets, objects, python):
+    """Taught from the pasted objects' boxes."""
+    protocol = Localisation(least_size=0.05)
+    for table in sorted((sets / "views").glob("*.csv")):
+        run_owlvit(python, dataset := open_data(model.config, table))
+        episodes = [
+            protocol.episode(dataset, {label: objects.at(rows[[turn]]) for label, rows in objects.rows.items()})
+            for turn in range(2)
+        ]
+        ours, theirs = (interval([1 - judged(own, protocol, episodes)[BOXES].wrong]) for own in (model, None))
+        yield {"view": table.stem, "scenes": ours, "OWL-ViT": theirs}
+
+
 def main(sets, python=sys.executable):
-    shapeless = oneshot.fit("scenes", Path(sets) / "fit/all.csv", changes={"model.shape": False})
-    models, runner, outcomes = {"scenes": oneshot.load("scenes"), "without shape": shapeless}, EpisodeRunner(), {}
-    for name, rounds in ROUNDS.items():
-        dataset, protocol = (
-            open_data(shapeless.config, Path(sets) / f"test/{name}.csv"),
-            Localisation(rounds=rounds),
-        )
-        paths = sorted({picture.name for picture in dataset.pictures})
-        subprocess.run([python, Path(__file__).with_name("owlvit_peer.py"), *paths], check=True)
-        episodes = protocol.episodes(Split(dataset.only([]), dataset, 0))
-        found = {
-            method: [runner.found(own.scorer, protocol, one) for one in episodes] for method, own in models.items()
+    sets, model, outcomes = Path(sets), oneshot.load("scenes"), {}
+    shapeless = oneshot.fit("scenes", sets / "fit/all.csv", changes={"model.shape": False})
+    datasets = {name: open_data(model.config, sets / f"test/{name}.csv") for name in ROUNDS}
+    for name, dataset in datasets.items():
+        run_owlvit(python, dataset)
+        together, alone = (Localisation(rounds=ROUNDS[name], together=together) for together in (True, False))
+        meaning = "kind" if name == "coco" else "object"
+        ways = {
+            "scenes": (model, together, "auto"),
+            "without shape": (shapeless, together, "auto"),
+            "each alone": (model, alone, "auto"),
+            "each alone, meaning stated": (model, alone, meaning),
+            "OWL-ViT": (None, together, "auto"),
         }
-        found["OWL-ViT"] = [owlvit(protocol, episode) for episode in episodes]
-        outcomes[name] = {method: protocol.judge(episodes, own, True, False) for method, own in found.items()}
+        outcomes[name] = {
+            way: judged(own, protocol, episodes_of(protocol, dataset), stated)
+            for way, (own, protocol, stated) in ways.items()
+        }
     print_table(
         [
             row(name, method, *([outcomes[one][own] for one in chosen] for own in (method, "scenes")))
             for name, chosen in [*((name, [name]) for name in ROUNDS), ("all", list(ROUNDS))]
-            for method in found
+            for method in outcomes["coco"]
         ]
     )
-    times(models["scenes"], dataset)
+    print_table(list(harder_views(model, sets, datasets["objects"], python)))
+    print_table([without_boxes(model, name, dataset) for name, dataset in datasets.items()])
+    times(model, datasets["emblems"])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from oneshot_jax.evaluation.results import Entry
 from oneshot_jax.fitting import searching
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.fitting.side_by_side import Job, Scored, run_jobs
+from oneshot_jax.model.optional import Meaning
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.progress import track
 
@@ -34,7 +35,12 @@ class EpisodeRunner:
         return scorer.encode(self._signals_of(scorer, pictures))
 
     def found(
-        self, scorer: Scorer, protocol: Localisation, episode: Episode, posteriors: Sequence[Any] = ()
+        self,
+        scorer: Scorer,
+        protocol: Localisation,
+        episode: Episode,
+        posteriors: Sequence[Any] = (),
+        meaning: Meaning = "auto",
     ) -> Found:
         """What a search of the episode's scenes gives. `posteriors` stand in for learning its examples."""
         searching.finder(scorer)
@@ -44,7 +50,7 @@ class EpisodeRunner:
         signals = self._signals_of(
             scorer, {picture.digest: picture for picture in protocol.scenes(episode).pictures}
         )
-        found = Found.of(searching.searcher(scorer, posteriors, LEAST_PROBABILITY)(signals))
+        found = Found.of(searching.searcher(scorer, posteriors, LEAST_PROBABILITY, meaning)(signals))
         return found._replace(thing=things[found.thing])
 
     def scores(self, scorer: Scorer, episodes: Sequence[Episode]) -> list[np.ndarray]:

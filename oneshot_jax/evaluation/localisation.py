@@ -61,12 +61,15 @@ def _outcome(
 
 
 class Localisation(Protocol):
-    """Teach things by their boxes, all at once, and find them in every other picture."""
+    """Teach things by their boxes, and find them in every other picture."""
 
     controls: ClassVar[tuple[str, ...]] = ()
 
     test_classes: float = setting(0.5, "Labels to test on: a count, or a share.", gt=0)
     rounds: int = setting(3, "Times that each label is taught, from other pictures.", ge=1)
+    together: bool = setting(
+        True, "Teach all labels at once. Otherwise each is sought alone, among untaught things."
+    )
     least_size: float = setting(
         0.1, "Boxes with no side of this share of the picture's width do not count.", ge=0, le=1
     )
@@ -95,15 +98,16 @@ class Localisation(Protocol):
         if not (able := {label: rows for label, rows in able.items() if len(rows) > self.shots}):
             raise OneshotError(f"Testing needs a label with boxes in {self.shots + 1} pictures.")
         ends = range(self.shots, min(self.shots * self.rounds, max(map(len, able.values()))) + 1, self.shots)
-        return [
-            self.episode(
-                split.test,
-                {
-                    label: split.test.at(rows[end - self.shots : end]) * (end <= len(rows))
-                    for label, rows in able.items()
-                },
-            )
+        teams = [list(able)] if self.together else [[label] for label in able]
+        lessons = (
+            {label: split.test.at(able[label][end - self.shots : end]) for label in team if end <= len(able[label])}
             for end in ends
+            for team in teams
+        )
+        return [
+            self.episode(split.test, {label: taught.get(label, []) for label in able})
+            for taught in lessons
+            if taught
         ]
 
     def _trials(self, episode: Episode, found: Found) -> Iterator[tuple[int, float, Any, Any]]:

@@ -86,7 +86,11 @@ def _on_learned_things(recognizer: Recognizer, dataset: Dataset, protocol: Local
     labels = [learned[columns[label]] if columns[label] >= 0 else label for label in dataset.labels]
     episode = protocol.episode(replace(dataset, labels=labels), lessons)
     found = EpisodeRunner().found(
-        recognizer.scorer, protocol, episode, [one.posterior for one in recognizer.lessons.values()]
+        recognizer.scorer,
+        protocol,
+        episode,
+        [one.posterior for one in recognizer.lessons.values()],
+        recognizer.meaning,
     )
     outcomes = protocol.judge([episode], [found], True, False)
     return [Entry(recognizer.config.model.kind, False, True, *item) for item in outcomes.items()]

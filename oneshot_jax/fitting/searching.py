@@ -20,16 +20,24 @@ EXAMPLES_A_LABEL = 3
 _DRAWS = 200
 
 
+def _searching(scorer: Scorer) -> tuple[Any, Any]:
+    if hasattr(scorer.model, "base"):
+        return scorer.model.base, scorer.knowledge.base
+    return scorer.model, scorer.knowledge
+
+
+def can_find(scorer: Scorer) -> bool:
+    return isinstance(_searching(scorer)[0], optional.Finds)
+
+
 def finder(scorer: Scorer) -> tuple[Any, Any]:
     """The model that searches and its knowledge, whether its fast path or inference on its declaration learns."""
-    is_inferred = hasattr(scorer.model, "base")
-    model = scorer.model.base if is_inferred else scorer.model  # type: ignore[attr-defined]
-    if not isinstance(model, optional.Finds):
+    if not can_find(scorer):
         raise OneshotError(
-            f"The model '{model.kind}' names whole pictures, and cannot say where a thing is. "
+            f"The model '{scorer.model.kind}' names whole pictures, and cannot say where a thing is. "
             "Use the shipped model or config `scenes`."
         )
-    return model, scorer.knowledge.base if is_inferred else scorer.knowledge
+    return _searching(scorer)
 
 
 def _for_search(scorer: Scorer, posterior: Any) -> Any:
@@ -39,10 +47,12 @@ def _for_search(scorer: Scorer, posterior: Any) -> Any:
     return model.from_draws(scorer.model.draw(scorer.knowledge, posterior, _DRAWS, scorer.seed))
 
 
-def searcher(scorer: Scorer, posteriors: Sequence[Any], least: float) -> Callable[[Any], list[optional.Instances]]:
+def searcher(
+    scorer: Scorer, posteriors: Sequence[Any], least: float, meaning: optional.Meaning
+) -> Callable[[Any], list[optional.Instances]]:
     """From pictures' signals to what each holds, down to about the probability `least`."""
     model, knowledge = finder(scorer)
-    search = model.searcher(knowledge, [_for_search(scorer, posterior) for posterior in posteriors])
+    search = model.searcher(knowledge, [_for_search(scorer, posterior) for posterior in posteriors], meaning)
     return lambda signals: list(
         job_map(lambda row: search(trees.take(signals, row), least), range(trees.length(signals)))
     )

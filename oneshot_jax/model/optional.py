@@ -136,7 +136,9 @@ class Rehearsal(NamedTuple):
 class Finds(Protocol):
     """Says where things are. It is fitted and calibrated on boxes."""
 
-    def searcher(self, knowledge: Any, posteriors: Sequence[Any]) -> Callable[[Any, float], Instances]:
+    def searcher(
+        self, knowledge: Any, posteriors: Sequence[Any], meaning: Meaning
+    ) -> Callable[[Any, float], Instances]:
         """From one picture's signals and a probability, to all instances that reach it and perhaps others."""
 
     def rehearsed(self, knowledge: Any, rehearsals: Sequence[Rehearsal], seed: int) -> Any:

@@ -92,14 +92,19 @@ def _detections(
 
 
 def detect(
-    scorer: Scorer, lessons: Mapping[str, Lesson], pictures: Iterable[Picture], least: float, skip_broken: bool
+    scorer: Scorer,
+    lessons: Mapping[str, Lesson],
+    pictures: Iterable[Picture],
+    least: float,
+    meaning: optional.Meaning,
+    skip_broken: bool,
 ) -> Detections:
     searching.finder(scorer)
     if not lessons:
         raise OneshotError("This model has learned no things to find yet. Teach it some with `learn`.")
     if not 0 <= least <= 1:
         raise OneshotError(f"The least probability must be from 0 to 1, not {least}.")
-    search = searching.searcher(scorer, [lesson.posterior for lesson in lessons.values()], least)
+    search = searching.searcher(scorer, [lesson.posterior for lesson in lessons.values()], least, meaning)
 
     def work(batch: list[Picture]) -> list[list[Detection]]:
         each = search(signals_of(scorer, batch))

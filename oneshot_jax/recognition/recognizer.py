@@ -16,6 +16,7 @@ from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
+from oneshot_jax.fitting.searching import can_find
 from oneshot_jax.model.optional import Context, Meaning
 from oneshot_jax.recognition import finding, queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
@@ -143,16 +144,15 @@ class Recognizer(storage.Contents):
 
     def learn_none(self, pictures: Any) -> Recognizer:
         """Add pictures of no learned class. Those most like the classes help most. `remove` drops them again."""
-        self._require_together("learn from pictures of no class")
         if not (given := list(self._pictures(pictures))):
             raise OneshotError("No pictures of no class were given.")
-        return replace(self, none=distinct_examples([*self.none, *self.as_examples(given)])).with_examples({})
+        return self.with_examples({NONE_OF_THESE: self.as_examples(given)})
 
     def with_meaning(self, meaning: Meaning) -> Recognizer:
         """State whether a label names one `object` or a `kind` of thing. `auto` infers it from the examples."""
         if meaning not in get_args(Meaning):
             raise OneshotError(f"'{meaning}' is not a meaning. {suggestion(str(meaning), get_args(Meaning))}")
-        if meaning != "auto":
+        if meaning != "auto" and not can_find(self.scorer):
             self._require_together("tell objects from kinds")
         return replace(self, meaning=meaning)
 
@@ -190,7 +190,10 @@ class Recognizer(storage.Contents):
             places = " and ".join(f"{every[row][1].name} ('{every[row][0]}')" for row in rows)
             raise OneshotError(f"One picture is given two labels: {places}. To change its label, move it.")
         earlier = {label: lesson.examples for label, lesson in self.lessons.items()}
-        return self._relearned({label: [*earlier.get(label, ()), *new] for label, new in added.items()})
+        classes = {label: [*earlier.get(label, ()), *new] for label, new in added.items()}
+        if none := classes.pop(NONE_OF_THESE, []):
+            self._require_together("learn from pictures of no class")
+        return replace(self, none=distinct_examples([*self.none, *none]))._relearned(classes)
 
     def _relearned(self, classes: Mapping[str, Sequence[Example]]) -> Recognizer:
         """Each from the prior, with just these examples. A class that is left with none is dropped."""
@@ -207,8 +210,8 @@ class Recognizer(storage.Contents):
         """Give a class another label. If a class has that label already, the two become one."""
         old, new = self._learned(old), as_label(new, "The new name")
         others = self.forget(old)
-        if new in others._spellings():
-            return others.with_examples({others._learned(new): self.lessons[old].examples})
+        if kept := ({NONE_OF_THESE: NONE_OF_THESE} | others._spellings()).get(new):
+            return others.with_examples({kept: self.lessons[old].examples})
         return replace(self, lessons=dict(sorted({**others.lessons, new: self.lessons[old]}.items())))
 
     def _named_examples(self, given: Any) -> list[Example]:
@@ -336,7 +339,7 @@ class Recognizer(storage.Contents):
     def find(self, pictures: Any, min_probability: float = 0.5, *, skip_broken: bool = False) -> finding.Detections:
         """The box of every instance of a learned thing that is at least this probable. It needs `scenes`."""
         each = finding.each_once(self._pictures(pictures))
-        return finding.detect(self.scorer, self.lessons, each, min_probability, skip_broken)
+        return finding.detect(self.scorer, self.lessons, each, min_probability, self.meaning, skip_broken)
 
     def match(self, first: Any, second: Any, prior_odds: float | None = None) -> Match:
         """Does the second picture show the thing in the first? `prior_odds` are those of a match."""

@@ -86,8 +86,8 @@ def test_evaluate_counts_which_class_is_taken_for_which(cli, shop):
     truth = [Path(one.path).parent.name for one in answers]
     expected = confusion_matrix(truth, [one.label or "d" for one in answers], labels=list("abcd"))
     shutil.copytree("new", "nested/sort")
-    for data in ("new", "nested"):
-        found = json.loads(cli("evaluate", "m", "--data", data, "--json")[1])
+    for data in ("--data=new", "--data=nested", "--set=data.source=new"):
+        found = json.loads(cli("evaluate", "m", data, "--json")[1])
         assert found["confusion"] == {"labels": ["a", "b", "c", None], "counts": expected.tolist()}
     assert sum(one["wrong"] for one in found["classes"]) == 16 - expected.trace() == round(16 * found["error"])
     assert "taken for" in cli("evaluate", "m", "--data", "new", "--report", "a.html")[1]

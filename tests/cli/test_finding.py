@@ -43,6 +43,15 @@ def test_find_boxes_each_instance_in_the_upright_picture_and_nothing_else(folder
     assert LABEL not in page
 
 
+def test_another_of_the_kind_is_likelier_if_the_label_names_a_kind(folder):
+    taught = oneshot.load(folder[0] / "taught.safetensors")
+    of_object, inferred, of_kind = (
+        taught.with_meaning(meaning).find(folder[0] / "none.jpg", 0)[0].probability
+        for meaning in ("object", "auto", "kind")
+    )
+    assert of_object < inferred < of_kind / 2
+
+
 def test_a_taught_model_is_evaluated_on_the_pictures_that_it_has_not_seen(folder):
     result = oneshot.evaluate(oneshot.load(folder[0] / "taught.safetensors"), folder[0] / "boxes.csv").as_json()
     assert (result["average_precision"], result["presence_error"]) == (1, 0)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oneshot_jax.config.protocol import Split
 from oneshot_jax.data.boxes import Box
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.pictures import Picture
@@ -35,3 +36,17 @@ def test_average_precision_presence_and_claims_as_worked_by_hand():
     assert outcomes[BOXES].happened.tolist() == [True, False, False, True]
     assert outcomes[PRESENCE].probability.tolist() == [0.9, 0.95, 0.7]
     assert outcomes[PRESENCE].wrong == pytest.approx([0])
+
+
+def test_labels_taught_alone_have_the_examples_that_they_have_together():
+    labels = ["mug"] * 4 + ["cat"] * 2
+    pictures = [Picture(str(n), np.full((9, 9), n, np.uint8), box=Box(0, 0, 5, 5)) for n in range(len(labels))]
+    dataset = Dataset(pictures, labels)
+    together, alone = (
+        [[[one.name for one in own] for own in episode.examples if own] for episode in episodes]
+        for episodes in (
+            Localisation(together=t).episodes(Split(dataset.only([]), dataset, 0)) for t in (True, False)
+        )
+    )
+    assert list(map(len, together)) == [2, 2, 1]
+    assert alone == [[own] for taught in together for own in taught]

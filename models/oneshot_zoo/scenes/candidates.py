@@ -13,8 +13,11 @@ from oneshot_zoo.common.grids import affinities, cell_means, covers, shares, uni
 
 IMPOSSIBLE = -1e30
 # The log prior that a segment is the thing that a picture was taken of. Chosen on the known things.
-_SALIENCE = {"attention": 0.6, "size": -0.1, "closure": 0.6, "sides_cut": -1.2, "look_blends": -4.1}
-_SALIENCE_STRENGTH = 30.0  # It must tell against likelihood ratios that are far too confident.
+_SALIENCE = {
+    **{"size": 0.2, "sides_cut": -0.8, "persistence": 0.5, "attention": 0.4, "closure": 0.55, "leak": -3.1},
+    **{"look_blends": -2.1, "colour_blends": 2.0, "like_known_things": 37.0},
+}
+_SALIENCE_STRENGTH = 20.0  # It must tell against likelihood ratios that are far too confident.
 
 
 class Traits[T](NamedTuple):
@@ -90,14 +93,14 @@ class Scene:
         }
         return {name: own.astype(np.float32) for name, own in form.items()}, colour
 
-    def candidates(self, count: int) -> Candidates:
-        """Without the axis of pictures."""
+    def candidates(self, count: int, known_look: np.ndarray) -> Candidates:
+        """Without the axis of pictures. `known_look` is the mean of the known things'."""
         if self.signals.is_boxed:
             look, colour, parts, proportion = (own.mean(0, keepdims=True) for own in self.traits)
             traits: Any = Traits(unit(look), unit(colour), unit(parts), proportion)
             log_prior = np.zeros(1)
         else:
-            form, _ = self.surroundings
+            form = self.surroundings[0] | {"like_known_things": (self.traits.look * known_look).sum(1)}
             salience: Any = _SALIENCE_STRENGTH * sum(weight * form[name] for name, weight in _SALIENCE.items())
             order = np.argsort(-salience, kind="stable")[:count]
             traits, log_prior = (

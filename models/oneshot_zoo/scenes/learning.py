@@ -13,17 +13,17 @@ def _best(
     spreads: Traits[Spread], thing: Thing, example: Candidates, occlusion: float
 ) -> tuple[float, Traits[np.ndarray]]:
     """The log ratio of its likeliest segment, and that one's traits, turned to face as the thing does."""
-    ratios = (
-        LogRatios.for_one(spreads, thing, example.traits).total(occlusion, example.is_boxed)[:, 0]
-        + example.log_prior
-    )
+    each = LogRatios.for_one(spreads, thing, example.traits)
+    # The parts count as one here. At full weight they choose any piece that repeats, before the whole.
+    ratios = each._replace(each_part=each.each_part / len(each.each_part)).total(occlusion, example.is_boxed)[:, 0]
+    ratios += example.log_prior
     is_mirrored, number = np.unravel_index(ratios.argmax(), ratios.shape)
     traits = trees.take(example.traits, number)
     return ratios.max(), mirrored(traits) if is_mirrored else traits
 
 
 def learn(spreads: Traits[Spread], examples: Candidates, occlusion: float) -> Thing:
-    """The posterior at the best choice of segments that conditional modes find. With boxes it is exact."""
+    """The posterior given a segment of each example, chosen by conditional modes. With boxes it is exact."""
     each = [trees.take(examples, row) for row in range(len(examples.is_boxed))]
     firsts = trees.take(examples.traits, (slice(None), 0))
     if len(each) == 1 or examples.is_boxed.all():

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from oneshot_jax.model import Known, Model
-from oneshot_jax.model.optional import Instances, Rehearsal
+from oneshot_jax.model.optional import Instances, Meaning, Rehearsal
 from oneshot_jax.plugin import setting
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
@@ -15,7 +15,7 @@ from oneshot_jax.runtime.streams import Stream
 from oneshot_jax.signals import Segments
 from oneshot_zoo.scenes import learning
 from oneshot_zoo.scenes.candidates import Candidates, Scene, Traits
-from oneshot_zoo.scenes.search import SHAPE_TERMS, Search, Weights
+from oneshot_zoo.scenes.search import SHAPE_TERMS, Search, Weights, kind_probabilities
 from oneshot_zoo.scenes.things import LogRatios, Spread, Thing, updated
 lazy from oneshot_zoo.scenes import declaration, weighing
 
@@ -37,18 +37,18 @@ class Star(Model):
     shape: bool = setting(True, "Whether `find` heeds the parts and the box's proportions.")
     kinds: tuple[str, ...] = setting((), "Patterns of the known labels that name a kind of thing, not one object.")
 
-    def _candidates(self, signals: Any, count: int) -> Candidates:
+    def _candidates(self, signals: Any, count: int, known_look: np.ndarray) -> Candidates:
         if not isinstance(signals, Segments):
             raise OneshotError(f"The model '{self.kind}' needs features that give segments: dinov2-segments.")
-        rows = range(trees.length(signals))
-        return trees.stack([Scene(trees.take(signals, row), self.cells).candidates(count) for row in rows])
+        scenes = (Scene(trees.take(signals, row), self.cells) for row in range(trees.length(signals)))
+        return trees.stack([scene.candidates(count, known_look) for scene in scenes])
 
     def fit(self, known: Known) -> Knowledge:
-        traits = trees.take(self._candidates(known.signals, 1).traits, (slice(None), 0))
+        traits = trees.take(self._candidates(known.signals, 1, np.zeros(1)).traits, (slice(None), 0))
         return Knowledge(Traits(*(Spread.fit(values, known.rows) for values in traits)))
 
     def encode(self, knowledge: Knowledge, signals: Segments) -> Candidates:
-        return self._candidates(signals, self.candidates)
+        return self._candidates(signals, self.candidates, knowledge.spreads.look.centre)
 
     def declare(self, knowledge: Knowledge, examples: Candidates | None) -> Any:
         means = declaration.thing(knowledge.spreads)
@@ -92,10 +92,13 @@ class Star(Model):
         weights = weighing.fit_weights(searches, kinds, () if self.shape else SHAPE_TERMS, rng)
         return knowledge._replace(weights=weights)
 
-    def searcher(self, knowledge: Knowledge, posteriors: Sequence[Thing]) -> Callable[[Segments, float], Instances]:
+    def searcher(
+        self, knowledge: Knowledge, posteriors: Sequence[Thing], meaning: Meaning
+    ) -> Callable[[Segments, float], Instances]:
         if (weights := knowledge.weights) is None:
             raise OneshotError(
                 "This model was fitted with calibration.folds = 0, so it has no probabilities for boxes."
             )
         search = Search(knowledge.spreads, posteriors, self.occlusion)
-        return lambda signals, least: search.instances(weights, Scene(signals, self.cells), least)
+        of_kind = kind_probabilities(weights, posteriors, meaning)
+        return lambda signals, least: search.instances(weights, of_kind, Scene(signals, self.cells), least)

@@ -2,7 +2,7 @@
 
 Patches are far from independent, and the segments of a picture overlap, so likelihood ratios alone favour pieces
 of things. Two logistic regressions weigh them with each segment's surroundings: one for the very object that was
-taught, and one for another of its kind.
+taught, and one for another of its kind. The second counts only as far as the label names a kind.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from oneshot_jax.data.boxes import overlaps
 from oneshot_jax.fitting.calibration import sigmoid
-from oneshot_jax.model.optional import Instances
+from oneshot_jax.model.optional import Instances, Meaning
 from oneshot_jax.runtime import trees
 from oneshot_zoo.common.grids import covers, unit
 from oneshot_zoo.scenes.candidates import Scene, Traits, mirror_order
@@ -25,9 +25,10 @@ OBJECT_TERMS = (
     *("size", "fill", "sides_cut", "look_blends", "colour_blends"),
 )
 KIND_TERMS = ("look", "best_look", "enclosed", "parts", "size", "thinness", "persistence", "closure", "leak")
-_KIND_CEILING = 0.6  # Of the odds from being of the right kind, so that the very object always comes first.
 _SAME_INSTANCE, _VOTERS, _NESTED = 0.3, 0.45, 0.8  # Overlaps.
 _MOST_INSTANCES = 30
+_MANY_RIVALS = 16
+_BENDS = np.array([-np.inf, -2.5, 0.5, np.inf])  # In log odds. Chosen on the known things.
 
 Terms = Mapping[str, Float[np.ndarray, "#things #segments"]]
 
@@ -37,8 +38,12 @@ class Weights(NamedTuple):
 
     same_object: Float[np.ndarray, " object_terms+1"]
     same_kind: Float[np.ndarray, " kind_terms+1"]
-    final: Float[np.ndarray, " 3"]
+    names_a_kind: Float[np.ndarray, " look+1"]
+    """Of a thing's look: a logo is seldom taught to find other logos, and a dog often is to find other dogs."""
+    rank: Float[np.ndarray, " 3"]
     """Of a chosen segment's log odds, and of its being nested with a likelier one."""
+    calibration: Float[np.ndarray, " 5"]
+    """Of `calibration_terms`. They are positive, so the order stays."""
 
 
 class Chosen(NamedTuple):
@@ -53,11 +58,42 @@ def _weighed(weights: np.ndarray, names: Sequence[str], terms: Terms) -> np.ndar
     return weights[0] + sum(weight * terms[name] for weight, name in zip(weights[1:], names, strict=True))
 
 
-def log_odds(weights: Weights, terms: Terms) -> Float[np.ndarray, "things segments"]:
+def kind_probabilities(weights: Weights, things: Sequence[Thing], meaning: Meaning = "auto") -> np.ndarray:
+    if meaning != "auto":
+        return np.full(len(things), float(meaning == "kind"))
+    looks = np.stack([thing.means.look for thing in things])
+    return sigmoid(weights.names_a_kind[0] + looks @ weights.names_a_kind[1:])
+
+
+def odds_alone(
+    weights: Weights, terms: Terms, of_kind: Float[np.ndarray, " things"]
+) -> Float[np.ndarray, "things segments"]:
+    """Those from being of the right kind stay under 1, so that the very object always comes first."""
+    same_object = np.exp(_weighed(weights.same_object, OBJECT_TERMS, terms).clip(-30, 30), dtype=float)
+    return same_object + of_kind[:, None] * sigmoid(_weighed(weights.same_kind, KIND_TERMS, terms))
+
+
+def log_odds_together(alone: Float[np.ndarray, "things segments"]) -> Float[np.ndarray, "things segments"]:
     """That the segment is the thing, and neither background nor another taught thing."""
-    odds = np.exp(_weighed(weights.same_object, OBJECT_TERMS, terms).clip(-30, 30), dtype=float)
-    odds += _KIND_CEILING * sigmoid(_weighed(weights.same_kind, KIND_TERMS, terms))
-    return np.log(odds / (1 + (odds.sum(0) - odds)))
+    return np.log(alone / (1 + (alone.sum(0) - alone)))
+
+
+def calibration_terms(ranks: Float[np.ndarray, " chosen"], things: int) -> Float[np.ndarray, "chosen 4"]:
+    """Three stretches of the rank, and the rivals: the fewer are taught, the likelier is an untaught lookalike."""
+    rivals = np.full(len(ranks), min((things - 1) / _MANY_RIVALS, 1))
+    return np.c_[ranks[:, None].clip(_BENDS[:-1], _BENDS[1:]), rivals]
+
+
+def _calibrated(weights: Weights, ranks: np.ndarray, things: int) -> np.ndarray:
+    return weights.calibration[0] + calibration_terms(ranks, things) @ weights.calibration[1:]
+
+
+def _least_log_odds(weights: Weights, probability: float, things: int) -> float:
+    """That a segment needs, for its box to have a chance of being so probable."""
+    ranks, (intercept, slope, nested) = _BENDS.clip(-1e3, 1e3), weights.rank
+    with np.errstate(divide="ignore"):
+        rank = np.interp(np.log(probability) - np.log1p(-probability), _calibrated(weights, ranks, things), ranks)
+    return (rank - intercept - max(nested, 0)) / slope
 
 
 def choose(
@@ -114,12 +150,9 @@ class Search:
         places = start + (end - start) * (np.stack([cells % side, cells // side], -1) + 0.5) / side
         return np.dstack([places, sigmoid(seen + np.log(1 / self._occlusion - 1))])
 
-    def instances(self, weights: Weights, scene: Scene, least: float) -> Instances:
+    def instances(self, weights: Weights, of_kind: np.ndarray, scene: Scene, least: float) -> Instances:
         terms, ratios = self.terms(scene)
-        with np.errstate(divide="ignore"):
-            bar = (np.log(least) - np.log1p(-least) - weights.final[0] - max(weights.final[2], 0)) / weights.final[
-                1
-            ]
-        chosen = choose(scene.box / scene.side, log_odds(weights, terms), bar)
-        probability = sigmoid(weights.final[0] + chosen.terms @ weights.final[1:])
+        log_odds, things = log_odds_together(odds_alone(weights, terms, of_kind)), len(of_kind)
+        chosen = choose(scene.box / scene.side, log_odds, _least_log_odds(weights, least, things))
+        probability = sigmoid(_calibrated(weights, weights.rank[0] + chosen.terms @ weights.rank[1:], things))
         return Instances(chosen.thing, chosen.box.clip(0, 1), probability, self._parts(ratios, chosen))

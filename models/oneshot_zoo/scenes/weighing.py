@@ -15,11 +15,23 @@ from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.progress import track
 from oneshot_zoo.scenes.candidates import Scene
-from oneshot_zoo.scenes.search import KIND_TERMS, OBJECT_TERMS, Search, Terms, Weights, choose, log_odds
+from oneshot_zoo.scenes.search import (
+    KIND_TERMS,
+    OBJECT_TERMS,
+    Search,
+    Terms,
+    Weights,
+    calibration_terms,
+    choose,
+    kind_probabilities,
+    log_odds_together,
+    odds_alone,
+)
 
 _LEAST_KEPT = 0.01  # The chance that a plainly wrong segment is fitted on.
-_OBJECT_PENALTY, _KIND_PENALTY, _FINAL_PENALTY = 1e-3, 1e-2, 1e-3
+_OBJECT_PENALTY, _KIND_PENALTY, _MEANING_PENALTY, _FINAL_PENALTY = 1e-3, 1e-2, 0.3, 1e-3
 _LEAST_LOG_ODDS = -5.0
+_LEAST_SLOPE = 0.3
 
 
 class _Cases(NamedTuple):
@@ -106,6 +118,39 @@ def searched(rehearsal: Rehearsal, search: Callable[[Sequence[Any]], Search], ce
     return found
 
 
+def _meaning_weights(searches: Sequence[Searched], kinds: Collection[str]) -> np.ndarray:
+    """With both meanings as likely beforehand. If the known labels have only one, so have new ones."""
+    looks = np.stack([thing.means.look for own in searches for thing in own.lessons.posteriors])
+    is_kind = np.array([label in kinds for own in searches for label in own.lessons.labels], int)
+    if not np.ptp(is_kind):
+        return np.array([30 if is_kind[0] else -30] + [0] * looks.shape[1], np.float32)
+    return _regression(looks, is_kind, 1 / np.bincount(is_kind)[is_kind], _MEANING_PENALTY)
+
+
+def _boxes(own: Searched, weights: Weights, compete: Callable[[np.ndarray], np.ndarray]) -> _Cases:
+    of_kind = kind_probabilities(weights, own.lessons.posteriors)
+    each = ((number, boxes, compete(odds_alone(weights, terms, of_kind))) for number, boxes, terms in own.each)
+    return _evened([_chosen_cases(own.scenes, own.lessons, *scene) for scene in each])
+
+
+def _calibrated(weights: Weights, searches: Sequence[Searched]) -> Weights:
+    """On searches for each thing alone, and for all together."""
+    together = [(_boxes(own, weights, log_odds_together), len(own.lessons.labels)) for own in searches]
+    cases = trees.concatenate([boxes for boxes, _ in together])
+    if not cases.truth.any():
+        raise OneshotError("No known thing was found in another picture, so there is nothing to calibrate on.")
+    rank = _regression(cases.terms, cases.truth, cases.weight, _FINAL_PENALTY).clip(
+        np.float32([-np.inf, 1e-3, -np.inf])
+    )
+    tried = together + [(_boxes(own, weights, np.log), 1) for own in searches]
+    terms, truth = trees.concatenate(
+        [(calibration_terms(rank[0] + boxes.terms @ rank[1:], things), boxes.truth) for boxes, things in tried]
+    )
+    # Ranking counts each thing alike, as AP does. A probability is about one box, so here each box counts alike.
+    calibration = _regression(terms, truth, np.ones(len(truth)), _FINAL_PENALTY)
+    return weights._replace(rank=rank, calibration=calibration.clip(np.float32([-np.inf, *[_LEAST_SLOPE] * 3, 0])))
+
+
 def fit_weights(
     searches: Sequence[Searched], kinds: Collection[str], unused: Collection[str], rng: np.random.Generator
 ) -> Weights:
@@ -120,20 +165,8 @@ def fit_weights(
     weights = Weights(
         _weights(OBJECT_TERMS, of_objects, _OBJECT_PENALTY),
         _weights(KIND_TERMS, of_kinds, _KIND_PENALTY),
+        _meaning_weights(searches, kinds),
         np.zeros(3),
+        np.zeros(5),
     )
-    cases = trees.concatenate(
-        [
-            _evened(
-                [
-                    _chosen_cases(scenes, lessons, number, boxes, log_odds(weights, terms))
-                    for number, boxes, terms in each
-                ]
-            )
-            for scenes, lessons, each in searches
-        ]
-    )
-    if not cases.truth.any():
-        raise OneshotError("No known thing was found in another picture, so there is nothing to calibrate on.")
-    final = _regression(cases.terms, cases.truth, cases.weight, _FINAL_PENALTY)
-    return weights._replace(final=np.maximum(final, [-np.inf, 1e-3, -np.inf], dtype=np.float32))
+    return _calibrated(weights, searches)

@@ -100,6 +100,12 @@ def test_pictures_of_no_class_turn_their_like_away_and_are_saved_and_removed(kno
     listed = [one.id for one in loaded.examples() if one.label is None]
     assert len(listed) == len(siblings)
     assert not loaded.remove(listed).none
+    last = list(taught.labels)[-1]
+    for moved in (
+        taught.rename(last, "(none of these)"),
+        taught.move([taught.lessons[last].examples[0].id], "(none of these)"),
+    ):
+        assert (list(moved.labels), len(moved.none)) == (list(taught.labels)[:-1], 1)
     with pytest.raises(oneshot.OneshotError, match="two labels"):
         taught.learn_none(things[0, 0, :1])
 

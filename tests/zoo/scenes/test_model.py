@@ -91,6 +91,22 @@ def test_it_keeps_the_contract(emblems):
     check_contract(SMALL, emblems)
 
 
+def test_calibration_keeps_the_order_and_a_threshold_loses_no_box(emblems):
+    scorer = oneshot.fit(SMALL, emblems).scorer
+    signals = trees.take(scorer.signals([emblems.pictures[1].whole()]), 0)
+    thing = scorer.learn(scorer.codes(emblems.pictures[:1]))
+
+    def found(calibration, least):
+        weights = scorer.knowledge.weights._replace(calibration=np.array(calibration))
+        return scorer.model.searcher(scorer.knowledge._replace(weights=weights), [thing], "kind")(signals, least)
+
+    straight, bent = (found(calibration, 0).probability for calibration in ([2, 1, 1, 1, 0], [1, 0.4, 2, 0.7, 0]))
+    assert len(bent) > 1
+    np.testing.assert_array_equal(np.argsort(straight, kind="stable"), np.argsort(bent, kind="stable"))
+    for least in bent * 0.999:
+        assert (found([1, 0.4, 2, 0.7, 0], least).probability > least).sum() == (bent > least).sum()
+
+
 def test_the_tokens_axes_are_found_again_only_for_other_pictures(emblems, own_cache, monkeypatch):
     features = oneshot.load_config(SMALL).features
     first = features.fit(emblems, 0)
