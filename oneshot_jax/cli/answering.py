@@ -10,7 +10,7 @@ from typer import Argument, Option
 from oneshot_jax.cli import machines, options
 from oneshot_jax.cli.output import print_json, print_json_list, print_rows, print_table, write_report
 from oneshot_jax.runtime.errors import note
-lazy from oneshot_jax.data import spreadsheets
+lazy from oneshot_jax.data import labels, spreadsheets
 lazy from oneshot_jax.data.given import as_pictures
 lazy from oneshot_jax.recognition import embedding, predictions
 
@@ -61,7 +61,7 @@ def predict(
         if json:
             print_json_list(result.as_json(top) for result in coming)
         else:
-            answers = [*recognizer.labels, predictions.NONE_OF_THESE]
+            answers = [*recognizer.labels, labels.NONE_OF_THESE]
             columns = predictions.text_columns([picture.name for picture in pictures], answers, top or 1)
             print_rows(columns, (predictions.as_text(result, top or 1) for result in coming))
     except BrokenPipeError:  # The reader has all that it wants, as `head` does, but the files are still wanted.

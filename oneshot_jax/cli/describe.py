@@ -65,6 +65,8 @@ def saved_model(name: str) -> str:
         f"{len(examples)} learned class(es).",
         *(f"  {label}: {len(names)} example(s)" for label, names in examples),
     ]
+    if (meaning := header.get("meaning", "auto")) != "auto":
+        lines.append(f"Their meaning is stated: {meaning}.")
     if none := header.get("none"):
         lines.append(f"{len(none)} picture(s) of no class: {', '.join(one['name'] for one in none)}")
     return "\n".join(map(printable, lines))

@@ -79,7 +79,7 @@ def learn(
     ] = None,
     meaning: Annotated[
         Literal["auto", "object", "kind"] | None,
-        Option(help="A label names this very object, or this kind of thing. auto infers it from the examples."),
+        Option(help="For photos and scenes: a label names this very object, or this kind of thing. auto guesses."),
     ] = None,
     none: Annotated[list[str] | None, Option(metavar="PATH", help="Learn pictures of no taught class.")] = None,
     forget: Annotated[list[str] | None, Option(metavar="LABEL", help="Drop a learned class first.")] = None,

@@ -8,6 +8,9 @@ import numpy as np
 
 from oneshot_jax.runtime.errors import OneshotError
 
+NONE_OF_THESE = "(none of these)"
+"""The answer for a picture of no class, and so the label of one."""
+
 # What cameras, phones, scanners and chat programs call a picture. Bare numbers are left to catalogues.
 _AUTOMATIC_NAME = re.compile(
     r"""

@@ -143,3 +143,9 @@ def with_area(image: Image.Image, area: int) -> Image.Image:
     factor = (area / (image.width * image.height)) ** 0.5
     width, height = (min(max(int(side * factor), 1), area) for side in image.size)
     return image.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def within(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Shrunk to fit. Pillow's `thumbnail` takes a very thin picture to no width at all."""
+    scale = min(size[0] / image.width, size[1] / image.height, 1)
+    return image.resize((max(round(scale * image.width), 1), max(round(scale * image.height), 1)), reducing_gap=2)

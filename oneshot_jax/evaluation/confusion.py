@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from oneshot_jax.recognition.predictions import NONE_OF_THESE
+from oneshot_jax.data.labels import NONE_OF_THESE
 
 _MISTAKES_SHOWN = 3
 

@@ -93,16 +93,19 @@ class Localisation(Protocol):
         truth = [numbers.get(label, -1) for label in dataset.labels] + [-1] * len(dataset.background)
         return Episode(list(examples.values()), [*dataset.pictures, *dataset.background], np.array(truth))
 
+    def teams(self, labels: Sequence[str]) -> list[Sequence[str]]:
+        """Those that are sought in one search."""
+        return [labels] if self.together else [[label] for label in labels]
+
     def episodes(self, split: Split) -> list[Episode]:
         able = Scenes(split.test, self.least_size).examples(Stream.EPISODES.rng(split.seed))
         if not (able := {label: rows for label, rows in able.items() if len(rows) > self.shots}):
             raise OneshotError(f"Testing needs a label with boxes in {self.shots + 1} pictures.")
         ends = range(self.shots, min(self.shots * self.rounds, max(map(len, able.values()))) + 1, self.shots)
-        teams = [list(able)] if self.together else [[label] for label in able]
         lessons = (
             {label: split.test.at(able[label][end - self.shots : end]) for label in team if end <= len(able[label])}
             for end in ends
-            for team in teams
+            for team in self.teams(list(able))
         )
         return [
             self.episode(split.test, {label: taught.get(label, []) for label in able})

@@ -84,15 +84,19 @@ def _on_learned_things(recognizer: Recognizer, dataset: Dataset, protocol: Local
     lessons: dict[str, Any] = {label: lesson.examples for label, lesson in recognizer.lessons.items()}
     columns, learned = _learned_as(list(lessons), dataset.classes), list(lessons)
     labels = [learned[columns[label]] if columns[label] >= 0 else label for label in dataset.labels]
-    episode = protocol.episode(replace(dataset, labels=labels), lessons)
-    found = EpisodeRunner().found(
-        recognizer.scorer,
-        protocol,
-        episode,
-        [one.posterior for one in recognizer.lessons.values()],
-        recognizer.meaning,
-    )
-    outcomes = protocol.judge([episode], [found], True, False)
+    runner, teams = EpisodeRunner(), protocol.teams(learned)
+    episodes = [
+        protocol.episode(
+            replace(dataset, labels=labels), {label: lessons[label] * (label in team) for label in learned}
+        )
+        for team in teams
+    ]
+    posteriors = ([recognizer.lessons[label].posterior for label in team] for team in teams)
+    found = [
+        runner.found(recognizer.scorer, protocol, episode, own, recognizer.meaning)
+        for episode, own in zip(episodes, posteriors, strict=True)
+    ]
+    outcomes = protocol.judge(episodes, found, True, False)
     return [Entry(recognizer.config.model.kind, False, True, *item) for item in outcomes.items()]
 
 

@@ -141,6 +141,9 @@ class Finds(Protocol):
     ) -> Callable[[Any, float], Instances]:
         """From one picture's signals and a probability, to all instances that reach it and perhaps others."""
 
+    def check_meaning(self, knowledge: Any, meaning: Meaning) -> None:
+        """Raises `OneshotError` if the fit cannot search for labels of this meaning."""
+
     def rehearsed(self, knowledge: Any, rehearsals: Sequence[Rehearsal], seed: int) -> Any:
         """The knowledge, with whatever calibrates a search."""
 

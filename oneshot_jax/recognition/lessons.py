@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from oneshot_jax.data.dataset import Dataset
-from oneshot_jax.data.pictures import Picture
+from oneshot_jax.data.pictures import Picture, within
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model.optional import Context
 from oneshot_jax.runtime import trees
@@ -74,9 +74,7 @@ def as_rows(digests: Sequence[bytes]) -> UInt8[np.ndarray, "pictures 16"]:
 
 
 def thumbnail(picture: Picture, size: tuple[int, int] = _THUMBNAIL) -> bytes:
-    image, encoded = picture.image().copy(), io.BytesIO()
-    image.thumbnail(size)
-    image.save(encoded, "JPEG", quality=85)
+    within(picture.image(), size).save(encoded := io.BytesIO(), "JPEG", quality=85)
     return encoded.getvalue()
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oneshot_jax.data import spreadsheets
+from oneshot_jax.data.labels import NONE_OF_THESE
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.recognition.lessons import thumbnail
 from oneshot_jax.runtime import notebook
@@ -15,7 +16,6 @@ from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import PathLike
 
 CSV_COLUMNS = ("path", "label", "probability")
-NONE_OF_THESE = "(none of these)"
 
 
 def finite_or_none(value: float) -> float | None:

@@ -11,12 +11,12 @@ import numpy as np
 from oneshot_jax.data.boxes import as_box
 from oneshot_jax.data.examples import as_examples
 from oneshot_jax.data.given import find, is_labelled_pair
-from oneshot_jax.data.labels import as_label, tidied
+from oneshot_jax.data.labels import NONE_OF_THESE, as_label, tidied
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import conflicts
 from oneshot_jax.fitting.calibration import class_probabilities, sigmoid
 from oneshot_jax.fitting.extraction import read_all
-from oneshot_jax.fitting.searching import can_find
+from oneshot_jax.fitting.searching import can_find, finder
 from oneshot_jax.model.optional import Context, Meaning
 from oneshot_jax.recognition import finding, queries, storage
 from oneshot_jax.recognition.embedding import Embedding, signals_of, vectors_of
@@ -29,7 +29,7 @@ from oneshot_jax.recognition.lessons import (
     teach_many,
     thumbnail,
 )
-from oneshot_jax.recognition.predictions import NONE_OF_THESE, Prediction, Predictions, finite_or_none
+from oneshot_jax.recognition.predictions import Prediction, Predictions, finite_or_none
 from oneshot_jax.recognition.review import Review, review
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.errors import OneshotError, note, suggestion
@@ -138,9 +138,7 @@ class Recognizer(storage.Contents):
 
     def _require_together(self, wish: str) -> None:
         if not self.scorer.learns_together:
-            raise OneshotError(
-                f"The model '{self.config.model.kind}' judges each class alone, so it cannot {wish}. `photos` can."
-            )
+            raise OneshotError(f"The model '{self.config.model.kind}' cannot {wish}. `photos` can.")
 
     def learn_none(self, pictures: Any) -> Recognizer:
         """Add pictures of no learned class. Those most like the classes help most. `remove` drops them again."""
@@ -152,7 +150,10 @@ class Recognizer(storage.Contents):
         """State whether a label names one `object` or a `kind` of thing. `auto` infers it from the examples."""
         if meaning not in get_args(Meaning):
             raise OneshotError(f"'{meaning}' is not a meaning. {suggestion(str(meaning), get_args(Meaning))}")
-        if meaning != "auto" and not can_find(self.scorer):
+        if meaning != "auto" and can_find(self.scorer):
+            model, knowledge = finder(self.scorer)
+            model.check_meaning(knowledge, meaning)
+        elif meaning != "auto":
             self._require_together("tell objects from kinds")
         return replace(self, meaning=meaning)
 
@@ -160,7 +161,9 @@ class Recognizer(storage.Contents):
         return Context(self.meaning, codes_of(self.scorer, self.none) if self.none else None)
 
     def assumption(self) -> Assumption | None:
-        """The likelier meaning of the labels. `None` with no classes, or for a model that has only one meaning."""
+        """The meaning of the labels: as stated, or else the likelier, if the model infers one for them all."""
+        if self.lessons and self.meaning != "auto":
+            return Assumption(self.meaning, 1.0)
         if not (self.lessons and self.scorer.learns_together):
             return None
         posteriors = [lesson.posterior for lesson in self.lessons.values()]
@@ -204,10 +207,14 @@ class Recognizer(storage.Contents):
 
     def forget(self, label: str | int) -> Recognizer:
         """Drop a class."""
+        if self.none and label == NONE_OF_THESE:
+            return replace(self, none=())
         return self._relearned({self._learned(label): ()})
 
     def rename(self, old: str | int, new: str | int) -> Recognizer:
         """Give a class another label. If a class has that label already, the two become one."""
+        if self.none and old == NONE_OF_THESE:
+            return self.move([example.id for example in self.none], new)
         old, new = self._learned(old), as_label(new, "The new name")
         others = self.forget(old)
         if kept := ({NONE_OF_THESE: NONE_OF_THESE} | others._spellings()).get(new):

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oneshot_jax.data.labels import NONE_OF_THESE
 from oneshot_jax.fitting.calibration import class_probabilities
 from oneshot_jax.fitting.scorer import Scorer
 from oneshot_jax.model.optional import Context
 from oneshot_jax.recognition.lessons import Example, Lesson, codes_of, judge, teach_many
-from oneshot_jax.recognition.predictions import NONE_OF_THESE
 from oneshot_jax.runtime import notebook, trees
 from oneshot_jax.runtime.progress import track
 

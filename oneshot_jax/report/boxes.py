@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from oneshot_jax.data.pictures import Picture
+from oneshot_jax.data.pictures import Picture, within
 from oneshot_jax.model import Plots
 from oneshot_jax.recognition.finding import Detection
 from oneshot_jax.report.page import Section
@@ -20,8 +20,7 @@ _MOST_PICTURES, _MOST_BOXES, _SIDE = 60, 20, 640
 
 def _draw(axes: Axes, found: Sequence[Detection], labels: Sequence[str]) -> None:
     image, (width, height) = found[0].picture.image().convert("RGB"), found[0].picture.size
-    image.thumbnail((_SIDE, _SIDE))
-    axes.imshow(image, extent=(0, width, height, 0))
+    axes.imshow(within(image, (_SIDE, _SIDE)), extent=(0, width, height, 0))
     axes.set_axis_off()
     for one in reversed(found[:_MOST_BOXES]):
         colour, corner = matplotlib.colormaps["tab10"](labels.index(one.label) % 10), one.box[:2]

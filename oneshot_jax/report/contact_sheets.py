@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.colors import TABLEAU_COLORS
 from PIL import Image, ImageDraw
 
+from oneshot_jax.data.labels import NONE_OF_THESE
 from oneshot_jax.recognition.embedding import signals_of
 from oneshot_jax.recognition.lessons import teach_many, thumbnail
-from oneshot_jax.recognition.predictions import NONE_OF_THESE, Prediction, Skipped
+from oneshot_jax.recognition.predictions import Prediction, Skipped
 from oneshot_jax.recognition.recognizer import Recognizer
 from oneshot_jax.recognition.review import Review
 from oneshot_jax.report.page import Section

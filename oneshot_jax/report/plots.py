@@ -8,11 +8,11 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageOps
 
+from oneshot_jax.data.labels import NONE_OF_THESE
 from oneshot_jax.evaluation import metrics
 from oneshot_jax.evaluation.confusion import Confusion
 from oneshot_jax.evaluation.episodes import EpisodeRunner
 from oneshot_jax.evaluation.results import Exhibit, Row
-from oneshot_jax.recognition.predictions import NONE_OF_THESE
 from oneshot_jax.runtime import trees
 from oneshot_jax.runtime.errors import printable
 

@@ -10,6 +10,7 @@ from oneshot_jax.config.loading import load_config
 from oneshot_jax.config.schema import Config
 from oneshot_jax.data.dataset import Dataset
 from oneshot_jax.data.given import as_pictures
+from oneshot_jax.data.labels import NONE_OF_THESE
 from oneshot_jax.data.outliers import far_out
 from oneshot_jax.data.pictures import Picture
 from oneshot_jax.data.sources import conflicts, open_dataset
@@ -42,7 +43,7 @@ def _keeping(dataset: Dataset, rows: list[int]) -> Dataset:
 def open_data(config: Config, data: Any, background: Any = None, most: int | None = None) -> Dataset:
     """The config's data, or the user's in its place, with no picture in it twice."""
     rank = config.features.array_rank
-    dataset = open_dataset(data, config.data, rank).within(most)
+    dataset = open_dataset(data, config.data, rank).with_background(NONE_OF_THESE).within(most)
     if background is not None:
         dataset = replace(dataset, background=as_pictures(background, rank))
     dataset = replace(

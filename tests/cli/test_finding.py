@@ -58,6 +58,21 @@ def test_a_taught_model_is_evaluated_on_the_pictures_that_it_has_not_seen(folder
     assert result["rows"][1]["decisions"] == 2
 
 
+def test_evaluating_each_alone_takes_the_rivals_away_and_a_picture_may_hold_nothing(folder, monkeypatch):
+    monkeypatch.chdir(folder[0])
+    Image.fromarray(scenery(9, 64, 48)).save("empty.jpg")
+    (folder[0] / "more.csv").write_text((folder[0] / "boxes.csv").read_text() + "empty.jpg,(none of these),,,,\n")
+    taught = oneshot.load("taught.safetensors")
+    with_rival = taught.learn("rival", "one.jpg", np.add(folder[1]["one"][0], 2))
+
+    def loss(model, together):
+        rows = oneshot.evaluate(model, "more.csv", changes={"protocol.together": together}).as_json()["rows"]
+        assert rows[1]["decisions"] == 3
+        return rows[0]["log_loss"]
+
+    assert loss(taught, True) == loss(with_rival, False) < loss(with_rival, True)
+
+
 def test_refusals_name_their_cause(folder, cli, taught, monkeypatch):
     monkeypatch.chdir(folder[0])
     taught.save("other.safetensors")

@@ -1,4 +1,5 @@
 import gc
+import io
 import tracemalloc
 
 import jax
@@ -102,3 +103,8 @@ def test_each_file_that_is_named_gets_an_answer_or_an_error(taught, tmp_path):
     assert sorted(prediction.path for prediction in taught.predict(tmp_path.glob("*"))) == sorted(paths)
     with pytest.raises(oneshot.OneshotError, match=r"notes\.txt"):
         taught.predict([*paths, tmp_path / "notes.txt"])
+
+
+def test_a_very_thin_picture_is_learned_with_its_thumbnail(fitted):
+    (example,) = fitted.learn("line", [np.full((2, 3000), 9, np.uint8)]).lessons["line"].examples
+    assert Image.open(io.BytesIO(example.thumbnail)).size == (96, 1)

@@ -69,6 +69,7 @@ class Sorting(NamedTuple):
 def dendrogram_cuts(means: Float[np.ndarray, "classes axes"], numbers: Collection[int]) -> Iterator[np.ndarray]:
     """Into each number of clusters, the most first, by average linkage. SciPy's takes long to import."""
     distances, kinds = squared_distances(means, means) ** 0.5, np.arange(len(means))
+    distances = np.maximum(distances, distances.T)  # Rounding makes them differ.
     np.fill_diagonal(distances, np.inf)
     nearest, sizes = distances.min(1), np.ones(len(means))
     for left in range(len(means), 0, -1):

@@ -92,13 +92,24 @@ class Star(Model):
         weights = weighing.fit_weights(searches, kinds, () if self.shape else SHAPE_TERMS, rng)
         return knowledge._replace(weights=weights)
 
-    def searcher(
-        self, knowledge: Knowledge, posteriors: Sequence[Thing], meaning: Meaning
-    ) -> Callable[[Segments, float], Instances]:
-        if (weights := knowledge.weights) is None:
+    def _weights(self, knowledge: Knowledge) -> Weights:
+        if knowledge.weights is None:
             raise OneshotError(
                 "This model was fitted with calibration.folds = 0, so it has no probabilities for boxes."
             )
-        search = Search(knowledge.spreads, posteriors, self.occlusion)
+        return knowledge.weights
+
+    def check_meaning(self, knowledge: Knowledge, meaning: Meaning) -> None:
+        weights = self._weights(knowledge)
+        if not (weights.same_kind if meaning == "kind" else weights.same_object)[1:].any():
+            raise OneshotError(
+                f"None of the labels that this model was fitted on has the meaning '{meaning}'. "
+                "In a fit, those in model.kinds name kinds, and the others objects."
+            )
+
+    def searcher(
+        self, knowledge: Knowledge, posteriors: Sequence[Thing], meaning: Meaning
+    ) -> Callable[[Segments, float], Instances]:
+        weights, search = self._weights(knowledge), Search(knowledge.spreads, posteriors, self.occlusion)
         of_kind = kind_probabilities(weights, posteriors, meaning)
         return lambda signals, least: search.instances(weights, of_kind, Scene(signals, self.cells), least)

@@ -106,6 +106,8 @@ def test_pictures_of_no_class_turn_their_like_away_and_are_saved_and_removed(kno
         taught.move([taught.lessons[last].examples[0].id], "(none of these)"),
     ):
         assert (list(moved.labels), len(moved.none)) == (list(taught.labels)[:-1], 1)
+        assert moved.rename("(none of these)", last).labels == taught.labels
+        assert not moved.forget("(none of these)").none
     with pytest.raises(oneshot.OneshotError, match="two labels"):
         taught.learn_none(things[0, 0, :1])
 
@@ -148,7 +150,7 @@ def test_the_commands_state_print_and_refuse(known, fitted, cli, tmp_path):
     fitted.save(mine)
     status, _, said = cli("learn", mine, "--meaning", "kind", "-o", mine)
     assert status == 2
-    assert "judges each class alone" in said
+    assert "`photos` can" in said
 
 
 def test_variants_of_a_source_teach_it_to_see_through_a_change_of_style():

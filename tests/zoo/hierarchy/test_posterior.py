@@ -25,9 +25,9 @@ def prior_of(dimensions):
     return Prior(proportions, np.array(3.0), np.array(2.0), np.array(dimensions))
 
 
-@pytest.mark.parametrize("count", [2, 7, 60])
+@pytest.mark.parametrize("count", [2, 5, 13, 21, 60])
 def test_the_dendrogram_is_cut_as_scipys_is(count):
-    means, numbers = np.random.default_rng(count).normal(size=(count, 3)), range(count, 0, -1)
+    means, numbers = np.random.default_rng(count).normal(size=(count, 768)), range(count, 0, -1)
     for number, kinds in zip(numbers, posterior.dendrogram_cuts(means, numbers), strict=True):
         assert is_isomorphic(kinds, fcluster(linkage(means, "average"), number, "maxclust"))
 

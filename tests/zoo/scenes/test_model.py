@@ -107,6 +107,14 @@ def test_calibration_keeps_the_order_and_a_threshold_loses_no_box(emblems):
         assert (found([1, 0.4, 2, 0.7, 0], least).probability > least).sum() == (bent > least).sum()
 
 
+@pytest.mark.parametrize(("kinds", "known", "unknown"), [([], "object", "kind"), (["*"], "kind", "object")])
+def test_only_a_meaning_that_the_fit_has_met_can_be_stated(emblems, kinds, known, unknown):
+    fitted = oneshot.fit(SMALL, emblems, changes={"model.kinds": kinds}).learn("it", emblems.pictures[0])
+    assert fitted.with_meaning(known).assumption() == (known, 1)
+    with pytest.raises(oneshot.OneshotError, match=f"has the meaning '{unknown}'"):
+        fitted.with_meaning(unknown)
+
+
 def test_the_tokens_axes_are_found_again_only_for_other_pictures(emblems, own_cache, monkeypatch):
     features = oneshot.load_config(SMALL).features
     first = features.fit(emblems, 0)
