@@ -130,6 +130,8 @@ class SalientRegions(Features):
     )
     context: float = setting(2.0, "A descriptor reaches this many radii from the centre.", gt=0)
     whole: bool = setting(False, "Describe the whole picture too, with a vocabulary learned from the known ones.")
+    words: int = setting(32, "In that vocabulary.", ge=1, le=512)
+    foreground: bool = setting(False, "Centre the whole's description on what differs from the picture's border.")
     mirrored: bool = setting(False, "Describe the mirror image too.")
 
     @model_validator(mode="after")
@@ -160,12 +162,15 @@ class SalientRegions(Features):
         if not self.whole:
             return None
         sample = trees.stack(read_some(self.prepare, known.pictures, whole_picture.PICTURES_FOR_VOCABULARY))
-        return whole_picture.fit_vocabulary(sample.whole, self.batch, seed)
+        return whole_picture.fit_vocabulary(sample.whole, self.words, self.foreground, self.batch, seed)
 
     def extractor(self, state: Vocabulary | None) -> Callable[[Prepared], Regions]:
         def described(pixels: Any) -> dict[str, np.ndarray]:
             views = {"whole": pixels, "mirrored_whole": pixels[:, :, ::-1]} if self.mirrored else {"whole": pixels}
-            return {name: np.hstack(whole_picture.describe(state, view)) for name, view in views.items()}
+            return {
+                name: np.hstack(whole_picture.describe(state, view, foreground=self.foreground))
+                for name, view in views.items()
+            }
 
         def extract(pictures: Prepared) -> Regions:
             regions, wholes = side_by_side(

@@ -13,13 +13,14 @@ from oneshot_jax.runtime.batches import in_batches
 from oneshot_jax.runtime.executables import cached_on_disk
 from oneshot_jax.runtime.kernels import kernel
 from oneshot_zoo.features import histograms
+from oneshot_zoo.features.salient.foreground import Placed, in_the_middle, on_the_thing
 
 SIDE = 128
-PICTURES_FOR_VOCABULARY = 160
+PICTURES_FOR_VOCABULARY = 320
 _GRIDS = ((32, 2), (22, 1), (16, 1))  # Cells a side, and cells between patches of four by four.
-_DIMENSIONS, _WORDS, _COLOURS = 40, 32, 400
-_PLACE_WEIGHT, _SOFTNESS, _CENTRE_PULL = 1.5, 1.5, 7.0
-_BLOCK_WEIGHTS = np.array([1, 0.5, 0.25])
+_DIMENSIONS, _COLOURS = 40, 400
+_PLACE_WEIGHT, _SOFTNESS = 1.5, 1.5
+_BLOCK_WEIGHTS = np.array([1, 0.4, 0.22])
 
 
 class Vocabulary(NamedTuple):
@@ -62,12 +63,21 @@ def _places() -> Float[np.ndarray, "patches 2"]:
     return np.concatenate([np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2) for axis in axes])
 
 
-def _fisher_vector(vocabulary: Vocabulary, patches: Float[Array, "patches 128"]) -> Float[Array, " statistics"]:
+def _placed_patches(
+    pixels: UInt8[Array, "side side 3"], grey: Array, foreground: bool
+) -> tuple[Float[Array, "patches 128"], Placed]:
+    patches = _patches(grey)
+    return patches, on_the_thing(pixels, _places(), patches.sum(1)) if foreground else in_the_middle(_places())
+
+
+def _fisher_vector(
+    vocabulary: Vocabulary, patches: Float[Array, "patches 128"], placed: Placed
+) -> Float[Array, " statistics"]:
     """How the patches near each word depart from it, in mean and in variance."""
     words, variance = vocabulary.words, vocabulary.variance
-    points = jnp.hstack([(patches - vocabulary.centre) @ vocabulary.basis, _PLACE_WEIGHT * _places()])
+    points = jnp.hstack([(patches - vocabulary.centre) @ vocabulary.basis, _PLACE_WEIGHT * placed.places])
     shares = jax.nn.softmax((points @ words.T - (words**2).sum(1) / 2) / (_SOFTNESS * variance), 1)
-    shares *= np.exp(-_CENTRE_PULL * (_places() ** 2).sum(1, keepdims=True))
+    shares *= placed.weights[:, None]
     counts, sums, squares = shares.sum(0)[:, None], shares.T @ points, shares.T @ points**2
     scatter = squares - 2 * words * sums + counts * (words**2 - variance)
     moments = jnp.hstack([sums - counts * words, scatter / jnp.sqrt(2 * variance)]) / jnp.sqrt(counts + 1)
@@ -92,21 +102,22 @@ def _middle_colours(pixels: UInt8[Array, "side side 3"]) -> Float[Array, " bins"
     return histograms.colours(pixels[rim:-rim:2, rim:-rim:2])
 
 
-def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"]) -> list[Array]:
+def _blocks(vocabulary: Vocabulary, pixels: UInt8[Array, "side side 3"], foreground: bool) -> list[Array]:
     grey = jax.lax.optimization_barrier(_grey(pixels))
-    return [_fisher_vector(vocabulary, _patches(grey)), _outline(grey), _middle_colours(pixels)[vocabulary.colours]]
+    patches = _fisher_vector(vocabulary, *_placed_patches(pixels, grey, foreground))
+    return [patches, _outline(grey), _middle_colours(pixels)[vocabulary.colours]]
 
 
 @cached_on_disk
 @kernel
-def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"]) -> Blocks:
-    blocks = jax.lax.map(lambda one: _blocks(vocabulary, one), pixels)
+def describe(vocabulary: Vocabulary, pixels: UInt8[Array, "pictures side side 3"], *, foreground: bool) -> Blocks:
+    blocks = jax.lax.map(lambda one: _blocks(vocabulary, one, foreground), pixels)
     return Blocks._make(weight * block for weight, block in zip(vocabulary.weights, blocks, strict=True))
 
 
 @kernel
-def _raw(pixels: UInt8[Array, "pictures side side 3"]) -> tuple[Array, Array]:
-    return jax.lax.map(lambda one: (_patches(_grey(one)), _middle_colours(one)), pixels)
+def _raw(pixels: UInt8[Array, "pictures side side 3"], *, foreground: bool) -> tuple[Array, Placed, Array]:
+    return jax.lax.map(lambda one: (*_placed_patches(one, _grey(one), foreground), _middle_colours(one)), pixels)
 
 
 def _k_means(points: Float[np.ndarray, "n d"], count: int) -> tuple[Float[np.ndarray, "count d"], float]:
@@ -119,17 +130,22 @@ def _k_means(points: Float[np.ndarray, "n d"], count: int) -> tuple[Float[np.nda
     return centres, float(np.mean((points - centres[nearest]) ** 2)) + 1e-6
 
 
-def fit_vocabulary(pixels: UInt8[np.ndarray, "pictures side side 3"], batch: int, seed: int) -> Vocabulary:
-    patches, colours = in_batches(_raw, pixels, batch)
-    rows = np.random.default_rng(seed).permutation(patches.shape[0] * patches.shape[1])[:30_000]
-    sample, places = patches.reshape(-1, 128)[rows], _places()[rows % patches.shape[1]]
+def fit_vocabulary(
+    pixels: UInt8[np.ndarray, "pictures side side 3"], count: int, foreground: bool, batch: int, seed: int
+) -> Vocabulary:
+    patches, placed, colours = in_batches(lambda some: _raw(some, foreground=foreground), pixels, batch)
+    # Drawn without replacement, with chances in proportion to their weights.
+    lots = np.random.default_rng(seed).exponential(size=placed.weights.size)
+    rows = np.argsort(lots / (placed.weights.ravel() + 1e-9))[:30_000]
+    sample, places = patches.reshape(-1, 128)[rows], placed.places.reshape(-1, 2)[rows]
     variances, axes = principal_axes(sample - (centre := sample.mean(0)), _DIMENSIONS)
     basis = axes / np.sqrt(_DIMENSIONS * np.maximum(variances, 1e-8))
     basis = basis.astype(np.float32)
-    words, variance = _k_means(np.hstack([(sample - centre) @ basis, _PLACE_WEIGHT * places]), _WORDS)
+    words, variance = _k_means(np.hstack([(sample - centre) @ basis, _PLACE_WEIGHT * places]), count)
     bins = histograms.colour_bins(colours, _COLOURS) if histograms.have_colour(pixels) else np.zeros(0, np.int32)
     plain = Vocabulary(centre, basis, words, np.array(variance, np.float32), bins, np.ones(3, np.float32))
     spreads = [
-        np.sqrt(block.var(0).sum() + 1e-6) for block in in_batches(lambda b: describe(plain, b), pixels, batch)
+        np.sqrt(block.var(0).sum() + 1e-6)
+        for block in in_batches(lambda b: describe(plain, b, foreground=foreground), pixels, batch)
     ]
     return plain._replace(weights=(_BLOCK_WEIGHTS / spreads).astype(np.float32))
