@@ -124,7 +124,7 @@ class Chopping(Model):
     def score_many(
         self, knowledge: Predictors, posteriors: Sequence[np.ndarray], queries: np.ndarray
     ) -> np.ndarray:
-        if len(posteriors) < _CLASSES_AT_ONCE // 4:
+        if len(posteriors) < _CLASSES_AT_ONCE // 8:
             each = job_map if len(queries) > 8 else map  # For a few pictures, threads cost more than they save.
             return np.stack(list(each(lambda one: self.score(knowledge, one, queries), posteriors)), 1)
         evidence = trees.padded(np.stack(posteriors), len(posteriors) + -len(posteriors) % _CLASSES_AT_ONCE)

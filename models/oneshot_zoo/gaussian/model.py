@@ -154,7 +154,7 @@ class Gaussian(ConjugateModel, WhitenedModel):
     def score_many(self, knowledge: Knowledge, posteriors: Sequence[Any], queries: np.ndarray) -> np.ndarray:
         scores = np.full((len(queries), len(posteriors)), -np.inf)
         is_plain = type(self).score is Gaussian.score and not np.ptp(knowledge.prior.freedom)
-        is_many = len(posteriors) >= scoring.CLASSES_AT_ONCE // 2
+        is_many = len(posteriors) >= scoring.CLASSES_AT_ONCE // 8
         if is_plain and is_many and max(own.freedom[0] for own in posteriors) < scoring.MOST_FREEDOM:
             scores = scoring.of_many_classes(knowledge.prior, posteriors, queries)
         left = np.flatnonzero(~np.isfinite(scores).all(0)).tolist()
