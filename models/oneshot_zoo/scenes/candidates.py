@@ -14,8 +14,15 @@ from oneshot_zoo.common.grids import affinities, cell_means, covers, shares, uni
 IMPOSSIBLE = -1e30
 # The log prior that a segment is the thing that a picture was taken of. Chosen on the known things.
 _SALIENCE = {
-    **{"size": 0.2, "sides_cut": -0.8, "persistence": 0.5, "attention": 0.4, "closure": 0.55, "leak": -3.1},
-    **{"look_blends": -2.1, "colour_blends": 2.0, "like_known_things": 37.0},
+    "size": 0.2,
+    "sides_cut": -0.8,
+    "persistence": 0.5,
+    "attention": 0.4,
+    "closure": 0.55,
+    "leak": -3.1,
+    "look_blends": -2.1,
+    "colour_blends": 2.0,
+    "like_known_things": 37.0,
 }
 _SALIENCE_STRENGTH = 20.0  # It must tell against likelihood ratios that are far too confident.
 

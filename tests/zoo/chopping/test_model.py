@@ -36,7 +36,7 @@ def test_equation_2_equals_enumeration_of_the_declared_graph(shots, label, sprea
     with jax.enable_x64(True):
         fast = model.score(KNOWLEDGE, model.learn(KNOWLEDGE, examples, 0), queries)
         declared = jax.jit(jax.vmap(lambda query: log_joint(query, 1) - log_joint(query, 0)))(queries)
-    assert_allclose(fast, declared - np.log(0.2 / 0.8), atol=1e-6)
+    assert_allclose(fast, np.asarray(declared) - np.log(0.2 / 0.8), atol=1e-6)
 
 
 def test_many_classes_at_once_score_as_each_does_alone_however_saturated():
