@@ -113,7 +113,7 @@ def run_owlvit(python, dataset):
 
 
 def judged(model, protocol, episodes, meaning="auto"):
-    """Without a model, OWL-ViT is."""
+    """The outcomes of a model, or of OWL-ViT if `model` is None."""
     found = [
         RUNNER.found(model.scorer, protocol, one, (), meaning) if model else owlvit(protocol, one)
         for one in episodes

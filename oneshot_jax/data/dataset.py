@@ -65,7 +65,8 @@ class Dataset:
 
     def with_background(self, name: str) -> Dataset:
         """The class of that name, if there is one, becomes pictures of no class."""
-        unlabelled = self.matching(name)
+        if not (unlabelled := self.matching(name)):
+            return self
         return replace(self.without(unlabelled), background=[*self.background, *self.only(unlabelled).pictures])
 
     def thinned(self, per_class: int) -> Dataset:

@@ -84,12 +84,9 @@ def _on_learned_things(recognizer: Recognizer, dataset: Dataset, protocol: Local
     lessons: dict[str, Any] = {label: lesson.examples for label, lesson in recognizer.lessons.items()}
     columns, learned = _learned_as(list(lessons), dataset.classes), list(lessons)
     labels = [learned[columns[label]] if columns[label] >= 0 else label for label in dataset.labels]
-    runner, teams = EpisodeRunner(), protocol.teams(learned)
+    dataset, runner, teams = replace(dataset, labels=labels), EpisodeRunner(), protocol.teams(learned)
     episodes = [
-        protocol.episode(
-            replace(dataset, labels=labels), {label: lessons[label] * (label in team) for label in learned}
-        )
-        for team in teams
+        protocol.episode(dataset, {label: lessons[label] * (label in team) for label in learned}) for team in teams
     ]
     posteriors = ([recognizer.lessons[label].posterior for label in team] for team in teams)
     found = [

@@ -142,7 +142,7 @@ class Fitter:
         if not _needs_calibrating(model, settings):
             self.known.require(classes=2, pictures=2, purpose="Fitting")
             return self.train(features, model)
-        if isinstance(getattr(model, "base", model), optional.Finds):
+        if searching.can_find(model):
             examples = searching.known_examples(scenes := Scenes(self.known), self.seed)
             described = replace(self.known.select(np.concatenate(list(examples.values()))), background=())
             return searching.calibrated(Fitter(described, self.seed).train(features, model), scenes, examples)

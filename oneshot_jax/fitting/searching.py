@@ -20,24 +20,20 @@ EXAMPLES_A_LABEL = 3
 _DRAWS = 200
 
 
-def _searching(scorer: Scorer) -> tuple[Any, Any]:
-    if hasattr(scorer.model, "base"):
-        return scorer.model.base, scorer.knowledge.base
-    return scorer.model, scorer.knowledge
-
-
-def can_find(scorer: Scorer) -> bool:
-    return isinstance(_searching(scorer)[0], optional.Finds)
+def can_find(model: Any) -> bool:
+    return isinstance(getattr(model, "base", model), optional.Finds)
 
 
 def finder(scorer: Scorer) -> tuple[Any, Any]:
     """The model that searches and its knowledge, whether its fast path or inference on its declaration learns."""
-    if not can_find(scorer):
+    if not can_find(scorer.model):
         raise OneshotError(
             f"The model '{scorer.model.kind}' names whole pictures, and cannot say where a thing is. "
             "Use the shipped model or config `scenes`."
         )
-    return _searching(scorer)
+    if hasattr(scorer.model, "base"):
+        return scorer.model.base, scorer.knowledge.base
+    return scorer.model, scorer.knowledge
 
 
 def _for_search(scorer: Scorer, posterior: Any) -> Any:

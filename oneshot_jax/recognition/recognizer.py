@@ -150,7 +150,7 @@ class Recognizer(storage.Contents):
         """State whether a label names one `object` or a `kind` of thing. `auto` infers it from the examples."""
         if meaning not in get_args(Meaning):
             raise OneshotError(f"'{meaning}' is not a meaning. {suggestion(str(meaning), get_args(Meaning))}")
-        if meaning != "auto" and can_find(self.scorer):
+        if meaning != "auto" and can_find(self.scorer.model):
             model, knowledge = finder(self.scorer)
             model.check_meaning(knowledge, meaning)
         elif meaning != "auto":

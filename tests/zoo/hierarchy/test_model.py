@@ -150,7 +150,7 @@ def test_the_commands_state_print_and_refuse(known, fitted, cli, tmp_path):
     fitted.save(mine)
     status, _, said = cli("learn", mine, "--meaning", "kind", "-o", mine)
     assert status == 2
-    assert "`photos` can" in said
+    assert "cannot tell objects from kinds" in said
 
 
 def test_variants_of_a_source_teach_it_to_see_through_a_change_of_style():

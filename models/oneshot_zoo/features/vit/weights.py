@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors
 
-from oneshot_jax.runtime import cache, trees
+from oneshot_jax.runtime import cache, source_code, trees
 from oneshot_jax.runtime.devices import resident
 from oneshot_jax.runtime.errors import OneshotError
 from oneshot_jax.runtime.files import cache_folder
@@ -35,6 +35,7 @@ _RELEASES = {
     SIGLIP: _Release("75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", 768),
 }
 _FILES = (checkpoints.CONFIG, checkpoints.WEIGHTS)
+_SOURCE = source_code.as_imported(__name__)
 
 
 def _variable(family: str) -> str:
@@ -94,7 +95,7 @@ def _load(
             raise OneshotError(f"{folder}: these weights need features.kind = '{config['family']}'.")
         arrays = checkpoints.read_arrays(folder)
         checksums = cache.kept(
-            cache_folder("features") / trees.digest(repr((str(folder.resolve()), stamp))),
+            cache_folder("features") / trees.digest(_SOURCE, repr((str(folder.resolve()), stamp))),
             np.ndarray,
             lambda: np.fromiter(thread_map(lambda name: zlib.crc32(arrays[name].data), sorted(arrays)), np.uint32),
         )
